@@ -1,0 +1,81 @@
+"""The settings of a run. Each field is a flag of `train`, defined here and nowhere else."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from stance.console import InputError
+
+MODELS = {
+    "bert": "google-bert/bert-base-uncased",
+    "roberta": "FacebookAI/roberta-base",
+    "bert-large": "google-bert/bert-large-uncased",
+    "roberta-large": "FacebookAI/roberta-large",
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+}
+APPROACHES = ("baseline", "multi", "soft", "disputed")
+POOLS = ("mean", "vote")
+SPLITS = ("train", "val", "test")
+SAMPLE_PRESET: dict[str, Any] = {"model": "minilm", "max_length": 64, "epochs": 2, "lr": 1e-4}
+READING = ("query_column", "text_column", "vote_columns", "query", "encoding")  # how to read a data file
+
+MAX_CHARACTERS = 2_000_000  # in one document
+MAX_LABELS = 1_000
+
+
+def flag(default: Any, help: str, *, least: int | None = None, **argparse_options: Any) -> Any:
+    """A field that carries its own help text and lower bound."""
+    options = {"help": help, **argparse_options} | ({"type": int, "metavar": "N"} if least is not None else {})
+    return field(default=default, metadata={"least": least, "argparse": options})
+
+
+def dashed(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the paper's recipe (section 3.2)."""
+
+    data: str | None = flag(
+        None, "a file, a folder of split files, gwsd, hs-brexit or narrative-frames (default: a synthetic sample)"
+    )
+    approach: str = flag("multi", "how votes become training examples", choices=APPROACHES)
+    chunk: bool = flag(False, "read long documents in chunks instead of cutting them", action="store_true")
+    model: str = flag("bert", f"{', '.join(MODELS)}, or a hub name or folder of the BERT, RoBERTa or XLM-R kind")
+    epochs: int = flag(4, "passes over the training set", least=1)
+    batch_size: int = flag(32, "votes in one optimiser step, over all processes", least=1)
+    lr: float = flag(4e-5, "peak learning rate", type=float)
+    max_length: int = flag(512, "tokens in one input, the query included", least=16)
+    max_steps: int | None = flag(None, "train exactly this many steps, validating --epochs times", least=1)
+    break_ties: bool = flag(False, "baseline: train on a tied document with one top vote", action="store_true")
+    overlap: float = flag(0.1, "share of a chunk that the next may repeat: at least 0, under 1", type=float)
+    splitter: str = flag("auto", "what finds sentences", choices=("auto", "stanza", "rules"))
+    language: str = flag("en", "the documents' language, as stanza's code")
+    seed: int = flag(42, "seeds the new head, the order of examples and dropout", least=0)
+    split_seed: int = flag(0, "seeds the train, validation and test split", least=0)
+    split_by: str = flag("text", "'query' tests on unseen queries", choices=("text", "query"))
+    max_doc_words: int = flag(8000, "leave out longer documents", least=1)
+    device: str = flag("auto", "where to compute", choices=("auto", "cuda", "mps", "cpu"))
+    precision: str = flag("auto", "number format of the matrix products", choices=("auto", "bf16", "fp16", "fp32"))
+    micro_batch_tokens: int | None = flag(None, "tokens in one forward pass; fewer need less memory", least=1)
+    query_column: str | None = flag(None, "the column that holds the query", metavar="NAME")
+    text_column: str | None = flag(None, "the column that holds the text", metavar="NAME")
+    vote_columns: list[str] | None = flag(None, "the columns that hold votes", nargs="+", metavar="NAME")
+    query: str | None = flag(None, "one query for every document", metavar="TEXT")
+    encoding: str = flag("utf-8-sig", "the file's text encoding", metavar="NAME")
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, least = getattr(self, setting.name), setting.metadata["least"]
+            choices = setting.metadata["argparse"].get("choices")
+            if None not in (value, least) and not least <= value < 2**32:
+                raise InputError(f"{dashed(setting.name)} must be at least {least} and under 2^32, not {value}")
+            if choices and value not in choices:
+                raise InputError(f"{dashed(setting.name)} must be one of {', '.join(choices)}, not {value!r}")
+        if not 0 < self.lr < math.inf:
+            raise InputError(f"--lr must be a number above 0, not {self.lr}")
+        if not 0 <= self.overlap < 1:
+            raise InputError(f"--overlap must be at least 0 and under 1, not {self.overlap}")
+        if self.query is not None and self.query_column is not None:
+            raise InputError("give --query or --query-column, not both")
