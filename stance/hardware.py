@@ -1,0 +1,58 @@
+"""Where to compute, in which number format, and how many tokens at a time."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+
+from stance.config import Settings
+from stance.console import InputError
+from stance.model import Architecture
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+    micro_batch_tokens: int | None = None
+
+    def autocast(self) -> torch.autocast:
+        """Matrix products run in 16 bits. The weights, their gradients, LayerNorm and the loss stay in fp32."""
+        dtype = None if self.precision == "fp32" else DTYPES[self.precision]
+        return torch.autocast(self.device.type, dtype, enabled=dtype is not None)
+
+    def token_budget(self, shape: Architecture) -> int:
+        """A CPU is no faster for more than two full inputs at once. A GPU is, so it gets 40% of its memory's worth."""
+        if self.micro_batch_tokens is not None:
+            return self.micro_batch_tokens
+        if self.device.type != "cuda":
+            return 1024
+        bytes_per_token = shape.layers * shape.width * (100 if self.precision == "fp32" else 60)
+        memory = torch.cuda.get_device_properties(self.device).total_memory
+        return min(int(0.4 * memory / bytes_per_token), 32_768)
+
+
+def choose_hardware(settings: Settings) -> Hardware:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    kind = next(kind for kind, there in available.items() if there) if settings.device == "auto" else settings.device
+    if not available[kind]:
+        raise InputError(f"--device {kind}: this PyTorch finds no {kind.upper()} device. Give --device cpu")
+    device = torch.device(kind)
+    if kind == "cuda":
+        device = torch.device(kind, int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
+        if device.index >= torch.cuda.device_count():
+            raise InputError(f"there are more processes than GPUs; give --nproc-per-node {torch.cuda.device_count()}")
+    precision = settings.precision
+    if precision == "auto":
+        precision = "bf16" if has_bf16(device) else "fp16" if kind == "cuda" else "fp32"
+    return Hardware(device, precision, settings.micro_batch_tokens)
+
+
+def has_bf16(device: torch.device) -> bool:
+    """In the hardware itself. Emulated bf16, which torch counts by default, is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))

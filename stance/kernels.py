@@ -1,0 +1,99 @@
+"""Attention, dropout and the linear layer, each in the form that is fastest on the device at hand.
+
+Each has a test against its plain version, and docs/performance.md says what it is worth.
+"""
+
+from itertools import repeat
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from stance.batching import Packed
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float) -> Tensor:
+    """softmax(q k^T / sqrt(D)) v, within each sequence. k and v are (T, H, D); q is too, or (B, H, D)."""
+    if q.is_cuda:
+        return fused_attention(q, k, v, batch, rate)
+    query_lengths = batch.lengths if len(q) == len(k) else [1] * len(q)
+    qs, ks, vs = q.split(query_lengths), k.split(batch.lengths), v.split(batch.lengths)
+    return torch.cat(list(map(attend, qs, ks, vs, repeat(rate))))
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, rate: float) -> Tensor:
+    """Attention in one sequence of L tokens."""
+    q, k, v = q.transpose(0, 1), k.transpose(0, 1), v.transpose(0, 1)  # (H, L, D)
+    if rate == 0:  # torch's fused CPU kernel has no dropout
+        return F.scaled_dot_product_attention(q[None], k[None], v[None])[0].transpose(0, 1)
+    weights = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1)  # (H, L, L)
+    return (weights * keep_mask(weights, rate) @ v / (1 - rate)).transpose(0, 1)  # (L, H, D)
+
+
+def fused_attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float) -> Tensor:
+    """One call for all sequences. These are the kernels behind torch's `varlen_attn`, which offers no dropout."""
+    longest = max(batch.lengths)
+    query_bounds, longest_query = batch.bounds, longest
+    if len(q) < len(k):
+        query_bounds, longest_query = torch.arange(len(q) + 1, dtype=torch.int32, device=q.device), 1
+    if q.dtype != torch.float32 and q.shape[-1] % 8 == 0 and has_flash_attention(q.device):
+        return torch.ops.aten._flash_attention_forward(
+            q, k, v, query_bounds, batch.bounds, longest_query, longest, rate, False, False
+        )[0]
+    return padded_attention(q, k, v, batch, rate)
+
+
+def has_flash_attention(device: torch.device) -> bool:
+    return torch.backends.cuda.is_flash_attention_available() and torch.cuda.get_device_capability(device)[0] >= 8
+
+
+def padded_attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float) -> Tensor:
+    """Still one call, for fp32 and older GPUs: the sequences are padded to the longest, L, for this step alone."""
+    longest = max(batch.lengths)
+    starts, ends = batch.bounds[:-1, None].long(), batch.bounds[1:, None].long()  # (B, 1)
+    token = starts + torch.arange(longest, device=q.device)  # (B, L)
+    real = token < ends
+
+    def padded(x: Tensor) -> Tensor:
+        return x.index_select(0, token.clamp(max=len(x) - 1).flatten()).unflatten(0, token.shape).transpose(1, 2)
+
+    first_only = len(q) < len(k)
+    queries = q[:, :, None] if first_only else padded(q)  # (B, H, 1 or L, D)
+    mixed = F.scaled_dot_product_attention(queries, padded(k), padded(v), real[:, None, None], rate)
+    mixed = mixed.transpose(1, 2).flatten(0, 1)  # (B or B * L, H, D)
+    if first_only:
+        return mixed
+    sequence = (batch.positions == 0).cumsum(0) - 1  # (T,)
+    return mixed.index_select(0, sequence * longest + batch.positions)
+
+
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """Zero each value with probability `rate`, and scale the rest up so that the mean stays."""
+    if rate == 0:
+        return x
+    return (x * keep_mask(x, rate)).div_(1 - rate) if x.is_cpu else F.dropout(x, rate)
+
+
+def keep_mask(x: Tensor, rate: float) -> Tensor:
+    """1 with probability 1 - rate, to within 2^-17, else 0. Drawing is slow on a CPU, so one draw serves four values."""
+    if not x.is_cpu:
+        return torch.empty_like(x).bernoulli_(1 - rate)
+    draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+    numbers = draws.view(torch.int16)[: x.numel()].view(x.shape)  # uniform in [-2^15, 2^15)
+    return (numbers >= round(rate * 2**16) - 2**15).view(torch.uint8).to(x.dtype)
+
+
+class Linear(nn.Linear):
+    """y = x W^T + b. On an x86 CPU in fp32 it is run as a 1 x 1 convolution, which is the same sum.
+
+    torch gives convolutions to oneDNN and matrix products to MKL, and MKL leaves most of an AMD core unused.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (x.is_cpu and AS_CONVOLUTION and len(x) >= 64) or torch.is_autocast_enabled("cpu"):
+            return super().forward(x)
+        image = x[None, :, None, :].permute(0, 3, 1, 2)  # (1, C, T, 1), a view of the same memory
+        return F.conv2d(image, self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1).flatten(0, 2)
+
+
+AS_CONVOLUTION = torch.backends.mkldnn.is_available() and "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
