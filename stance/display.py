@@ -1,0 +1,107 @@
+"""Figures -> the text that people read in a terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from stance.chunker import Chunk
+from stance.config import Settings
+
+TABLE_1 = {"accuracy": "Acc.", "precision": "Prec.", "recall": "Rec.", "f1": "F1", "confidence": "Avg. Conf."}
+AGAINST_VOTES = {
+    "cross_entropy": "Cross-entropy",
+    "jsd": "JSD",
+    "tvd": "TVD",
+    "entropy_correlation": "Entropy correlation",
+}
+PER_CENT = ("accuracy", "precision", "recall", "f1")
+
+
+def figure(key: str, value: float | None) -> str:
+    """As Table 1 prints them: per cent, but confidence as a fraction."""
+    if value is None:
+        return "n/a"
+    return f"{100 * value:.2f}" if key in PER_CENT else f"{value:.2f}" if key == "confidence" else f"{value:.3f}"
+
+
+def span(key: str, interval: Sequence[float] | None) -> str:
+    return " to ".join(figure(key, end) for end in interval) if interval else "n/a"
+
+
+def columns(rows: Sequence[Sequence[object]], indent: str = "") -> str:
+    cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
+
+
+def show_scores(metrics: dict[str, Any], settings: Settings) -> str:
+    def rows(keys: dict[str, str], heads: list[str], cells: list[str]) -> str:
+        intervals = [""] * (len(heads) - 1) + ["95% interval"] + [span(key, metrics["intervals"][key]) for key in keys]
+        return columns([[*heads, *keys.values()], [*cells, *(figure(key, metrics[key]) for key in keys)], intervals])
+
+    run = [settings.approach, settings.model, "yes" if settings.chunk else "no"]
+    return "\n\n".join([
+        rows(TABLE_1, ["Approach", "Model", "Chunking"], run),
+        rows(AGAINST_VOTES, [""], ["against all votes"]),
+        f"{metrics['documents']:,} documents; {metrics['ties']:,} with tied votes are left out of Acc., Prec., Rec. and F1.",
+    ])  # fmt: skip
+
+
+def show_columns(files: dict[str, dict[str, list[str]]]) -> list[str]:
+    return [
+        f"{file}: " + "; ".join(f"{role} = {', '.join(map(repr, names))}" for role, names in roles.items() if names)
+        for file, roles in files.items()
+    ]
+
+
+def show_agreement(found: dict[str, Any]) -> str:
+    names = {"fleiss_kappa": "Fleiss' kappa", "krippendorff_alpha": "Krippendorff's alpha", "agreement": "agreement"}
+    return ", ".join(f"{name} {'n/a' if found[key] is None else f'{found[key]:.4f}'}" for key, name in names.items())
+
+
+def show_short_audit(found: dict[str, Any], files: dict[str, dict[str, list[str]]]) -> str:
+    used = {file: {role: names for role, names in roles.items() if role != "unused"} for file, roles in files.items()}
+    return "\n".join([
+        *show_columns(used),
+        f"{found['documents']:,} documents ({counted(found['splits'])}); left out: {counted(found['dropped'])}; "
+        f"about {found['need_chunking']:,} are too long for one input",
+        f"votes: {counted(found['votes'])}; not counted: {counted(found['ignored_votes'])}",
+        f"ties: {found['ties']:,}; {show_agreement(found)}",
+    ])  # fmt: skip
+
+
+def show_audit(found: dict[str, Any], files: dict[str, dict[str, list[str]]], max_length: int) -> str:
+    def bars(counts: list[tuple[str, int]]) -> str:
+        total = sum(count for _, count in counts) or 1
+        return columns([[name, f"{n:,}", f"{n / total:.0%}", "#" * round(40 * n / total)] for name, n in counts], "  ")
+
+    words = found["words"]
+    facts = [
+        ["Rows", f"{found['rows']:,}"],
+        ["Documents", f"{found['documents']:,}, on {found['queries']:,} queries"],
+        ["Left out", counted(found["dropped"])],
+        ["Votes not counted", counted(found["ignored_votes"])],
+        ["Splits", counted(found["splits"])],
+        ["Words", f"least {words['min']}, median {words['median']}, nine in ten up to {words['p90']}, most {words['max']}"],
+        ["Need chunking", f"about {found['need_chunking']:,} at --max-length {max_length}"],
+        ["Agreement", show_agreement(found)],
+    ]
+    majority = [*found["majority"].items(), ("(tie)", found["ties"])]
+    sections = ["\n".join(show_columns(files)), columns(facts if found["documents"] else facts[:4])]
+    if found["documents"]:
+        sections += [f"All votes\n{bars(list(found['votes'].items()))}", f"Majority label\n{bars(majority)}"]
+    return "\n\n".join(filter(None, sections))
+
+
+def show_chunks(name: str, text: str, chunks: list[Chunk], unit: str) -> str:
+    """What a chunk repeats from the one before stands in double brackets."""
+    lines, read_to = [], 0
+    for index, chunk in enumerate(chunks):
+        repeated = text[chunk.start : read_to]
+        body = f"[[{repeated}]]" * bool(repeated) + text[max(chunk.start, read_to) : chunk.end]
+        lines.append(f"--- {name}, chunk {index}: characters {chunk.start} to {chunk.end}, {chunk.size} {unit}\n{body}\n")
+        read_to = chunk.end
+    return "\n".join(lines)

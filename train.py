@@ -1,0 +1,8 @@
+"""Fine-tune an encoder: python train.py --approach multi --chunk"""
+
+import sys
+
+from stance.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["train", *sys.argv[1:]]))
