@@ -1,0 +1,1 @@
+"""Results for people: Markdown tables, and one HTML file that needs no network."""

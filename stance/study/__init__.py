@@ -1,0 +1,1 @@
+"""The study: a grid of runs on one split, compared with intervals."""
