@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stance import __version__
+from stance.agreement import vote_counts
 from stance.config import Settings, dashed
 from stance.console import InputError, listed
 from stance.data.cleaning import Corpus
@@ -36,6 +37,7 @@ def describe_run(settings: Settings, corpus: Corpus, splits: Splits) -> Record:
             "source": str(Path(str(settings.data)).absolute()) if is_path else settings.data,
             "fingerprint": corpus.fingerprint,
         },
+        "train_votes": vote_counts(splits["train"], corpus.labels).sum(0).astype(int).tolist(),
         "has_queries": any(document.query for document in corpus.documents),
         "versions": {"stance": __version__, "python": platform.python_version()} | package_versions(),
         "splits": {split: [document.id for document in documents] for split, documents in splits.items()},

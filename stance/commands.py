@@ -60,7 +60,9 @@ def run_train(arguments: Namespace, given: Given) -> None:
     hardware = choose_hardware(settings)
     with join_team(hardware.device) as team:
         corpus, splits = team.lead(lambda: training_data(settings))
-        run = run_experiment(settings, corpus, splits, arguments.out, hardware, overwrite=arguments.overwrite, team=team)
+        run = run_experiment(
+            settings, corpus, splits, arguments.out, hardware, overwrite=arguments.overwrite, team=team
+        )
     say(f"{arguments.out} holds epoch {run['best']['epoch']}, with validation loss {run['best']['val_loss']:.4f}")
 
 
@@ -96,10 +98,10 @@ def run_eval(arguments: Namespace, given: Given) -> None:
         write_predictions(arguments.predictions, entries, predictions)
         note(f"wrote {len(entries):,} rows to {arguments.predictions}")
     if arguments.report:
-        from stance.report import eval_report
+        from stance.report.pages import eval_report
 
         source = given.get("data", settings.data)
-        write_text(arguments.report, eval_report(record, source, split, corpus, voted, scored, metrics))
+        write_text(arguments.report, eval_report(record, source, corpus, voted, scored, metrics))
         note(f"wrote {arguments.report}")
     if arguments.json:
         say(json.dumps(metrics, allow_nan=False))
@@ -169,8 +171,8 @@ def run_audit(arguments: Namespace, given: Given) -> None:
 
 
 def run_study(arguments: Namespace, given: Given) -> int:
-    from stance.report import markdown_tables
-    from stance.study import conduct_study
+    from stance.report.tables import markdown_tables
+    from stance.study.conduct import conduct_study
     from stance.study.grid import make_grid
 
     if not speaks():

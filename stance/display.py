@@ -46,7 +46,7 @@ def show_scores(metrics: dict[str, Any], settings: Settings) -> str:
     return "\n\n".join([
         rows(TABLE_1, ["Approach", "Model", "Chunking"], run),
         rows(AGAINST_VOTES, [""], ["against all votes"]),
-        f"{metrics['documents']:,} documents; {metrics['ties']:,} with tied votes are left out of Acc., Prec., Rec. and F1.",
+        f"{metrics['documents']:,} documents; the {metrics['ties']:,} with tied votes are left out of Acc. to F1.",
     ])  # fmt: skip
 
 
@@ -85,7 +85,10 @@ def show_audit(found: dict[str, Any], files: dict[str, dict[str, list[str]]], ma
         ["Left out", counted(found["dropped"])],
         ["Votes not counted", counted(found["ignored_votes"])],
         ["Splits", counted(found["splits"])],
-        ["Words", f"least {words['min']}, median {words['median']}, nine in ten up to {words['p90']}, most {words['max']}"],
+        [
+            "Words",
+            f"least {words['min']}, median {words['median']}, nine in ten up to {words['p90']}, most {words['max']}",
+        ],
         ["Need chunking", f"about {found['need_chunking']:,} at --max-length {max_length}"],
         ["Agreement", show_agreement(found)],
     ]
@@ -102,6 +105,8 @@ def show_chunks(name: str, text: str, chunks: list[Chunk], unit: str) -> str:
     for index, chunk in enumerate(chunks):
         repeated = text[chunk.start : read_to]
         body = f"[[{repeated}]]" * bool(repeated) + text[max(chunk.start, read_to) : chunk.end]
-        lines.append(f"--- {name}, chunk {index}: characters {chunk.start} to {chunk.end}, {chunk.size} {unit}\n{body}\n")
+        lines.append(
+            f"--- {name}, chunk {index}: characters {chunk.start} to {chunk.end}, {chunk.size} {unit}\n{body}\n"
+        )
         read_to = chunk.end
     return "\n".join(lines)

@@ -35,11 +35,17 @@ class Encoded:
     splitter: str  # still 'auto' if no document needed one
 
 
-def encode_splits(splits: Splits, settings: Settings, splitter: Splitter) -> Encoded:
+def check_model(settings: Settings) -> Path:
+    """The base model's folder, once it is known to suit the settings."""
     base = model_folder(settings.model)
     shape = read_architecture(base)
     if settings.max_length > (most := shape.positions - shape.first_position):
         raise InputError(f"--max-length {settings.max_length} is over the {most} tokens that {settings.model} reads")
+    return base
+
+
+def encode_splits(splits: Splits, settings: Settings, splitter: Splitter) -> Encoded:
+    base = check_model(settings)
     documents = [document for members in splits.values() for document in members]
     encoded = iter(encode_documents(documents, Tokenizer(base / "tokenizer.json"), splitter, settings))
     return Encoded({split: [next(encoded) for _ in members] for split, members in splits.items()}, splitter.name)

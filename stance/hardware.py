@@ -24,11 +24,11 @@ class Hardware:
         return torch.autocast(self.device.type, dtype, enabled=dtype is not None)
 
     def token_budget(self, shape: Architecture) -> int:
-        """A CPU is no faster for more than two full inputs at once. A GPU is, so it gets 40% of its memory's worth."""
+        """A CPU gains little from more than a full input or two at once. A GPU gets 40% of its memory's worth."""
         if self.micro_batch_tokens is not None:
             return self.micro_batch_tokens
         if self.device.type != "cuda":
-            return 1024
+            return 512 if self.precision == "fp32" else 1024
         bytes_per_token = shape.layers * shape.width * (100 if self.precision == "fp32" else 60)
         memory = torch.cuda.get_device_properties(self.device).total_memory
         return min(int(0.4 * memory / bytes_per_token), 32_768)
@@ -44,6 +44,10 @@ def choose_hardware(settings: Settings) -> Hardware:
         device = torch.device(kind, int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
         if device.index >= torch.cuda.device_count():
             raise InputError(f"there are more processes than GPUs; give --nproc-per-node {torch.cuda.device_count()}")
+    if kind == "cpu":
+        # oneDNN keeps a compiled kernel for each shape it meets. Without padding, that grows to most of a gigabyte.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
+        os.environ.setdefault("LRU_CACHE_CAPACITY", "128")
     precision = settings.precision
     if precision == "auto":
         precision = "bf16" if has_bf16(device) else "fp16" if kind == "cuda" else "fp32"

@@ -13,7 +13,7 @@ MODEL_FILES = ("config.json", "tokenizer.json", "model.safetensors")
 
 
 def model_folder(model: str, files: tuple[str, ...] = MODEL_FILES) -> Path:
-    """A local folder, or the hub's cached snapshot, which is named after its commit. A cached model needs no network."""
+    """A local folder, or the hub's cached snapshot, named after its commit. A cached model needs no network."""
     if model not in MODELS and Path(model).is_dir():
         for file in files:
             if not (Path(model) / file).is_file():

@@ -75,12 +75,21 @@ def dropout(x: Tensor, rate: float) -> Tensor:
 
 
 def keep_mask(x: Tensor, rate: float) -> Tensor:
-    """1 with probability 1 - rate, to within 2^-17, else 0. Drawing is slow on a CPU, so one draw serves four values."""
+    """1 with probability 1 - rate, to within 2^-17, else 0. A CPU draws slowly, so one draw serves four values."""
     if not x.is_cpu:
         return torch.empty_like(x).bernoulli_(1 - rate)
     draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
     numbers = draws.view(torch.int16)[: x.numel()].view(x.shape)  # uniform in [-2^15, 2^15)
-    return (numbers >= round(rate * 2**16) - 2**15).view(torch.uint8).to(x.dtype)
+    return (numbers >= round(rate * 2**16) - 2**15).view(
+        torch.uint8
+    )  # a byte each, and faster to multiply by than bool
+
+
+class Embedding(nn.Embedding):
+    """A table of vectors. On a CPU, a micro-batch adds only its own rows to the gradient, not a table of zeros."""
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return F.embedding(ids, self.weight, sparse=ids.is_cpu and self.weight.grad is not None)
 
 
 class Linear(nn.Linear):

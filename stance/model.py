@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stance.batching import Packed
-from stance.kernels import Linear, attention, dropout
+from stance.kernels import Embedding, Linear, attention, dropout
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Encoder(nn.Module):
     def __init__(self, shape: Architecture, labels: int) -> None:
         super().__init__()
         self.shape = shape
-        self.word = nn.Embedding(shape.vocabulary, shape.width)
+        self.word = Embedding(shape.vocabulary, shape.width)
         self.position = nn.Embedding(shape.positions, shape.width)
         self.segment = nn.Embedding(shape.segments, shape.width)
         self.embedding_norm = nn.LayerNorm(shape.width, shape.norm_epsilon)

@@ -58,7 +58,7 @@ def weighted_mean(values: np.ndarray, passages: list[Passage]) -> np.ndarray:
 
 
 def pool_chunks(chunks: np.ndarray, passages: list[Passage], labels: list[str], pool: str = "mean") -> Prediction:
-    """The label has the highest mean probability. With pool='vote' it wins the most chunks, and the mean breaks ties."""
+    """The label has the highest mean probability. With pool='vote' it wins most chunks; the mean breaks ties."""
     mean = weighted_mean(chunks, passages)  # (K,)
     wins = np.bincount(chunks.argmax(1), minlength=len(labels)) * (pool == "vote")  # (K,)
 

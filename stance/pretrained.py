@@ -149,7 +149,11 @@ def save_description(base: Path, tokenizer: Tokenizer, labels: list[str], max_le
     options = {
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_max_length": max_length,
-        "model_input_names": ["input_ids", *["token_type_ids"] * (config.get("type_vocab_size", 2) > 1), "attention_mask"],
+        "model_input_names": [
+            "input_ids",
+            *["token_type_ids"] * (config.get("type_vocab_size", 2) > 1),
+            "attention_mask",
+        ],
         "split_special_tokens": True,
     }
     special = {role: name for role, names in SPECIAL_TOKENS.items() for name in names if name in tokenizer.special}

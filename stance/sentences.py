@@ -119,7 +119,9 @@ def stanza_pipeline(language: str) -> Any:
 def download(language: str) -> None:
     code = "import stanza, sys; stanza.Pipeline(sys.argv[1], processors='tokenize', use_gpu=False)"
     try:
-        subprocess.run([sys.executable, "-c", code, language], timeout=DOWNLOAD_SECONDS, capture_output=True, check=True)
+        subprocess.run(
+            [sys.executable, "-c", code, language], timeout=DOWNLOAD_SECONDS, capture_output=True, check=True
+        )
     except subprocess.SubprocessError as error:
         raise OSError("it is not on disk, and the download failed or stalled") from error
 

@@ -34,7 +34,7 @@ class Tokenizer:
     def encode(self, text: str, most: int) -> tuple[list[int], int]:
         """The first `most` ids, and how many characters of the text they cover."""
         encoding = self.backend.encode(text, add_special_tokens=False)
-        end = len(text) if len(encoding) <= most else encoding.token_to_chars(most - 1)[1]
+        end = len(text) if len(encoding) <= most else encoding.offsets[most - 1][1]
         ids = encoding.ids[:most]
         if not self.control.isdisjoint(ids):  # XLM-R has "</s>" in its ordinary vocabulary too
             ids = [self.unknown if id in self.control else id for id in ids]

@@ -124,7 +124,7 @@ def update_weights(state: State) -> bool:
     if finite:
         state.optimizer.step()
     state.scaler.update()  # halves the loss scale after an overflow, and doubles it after 2,000 steps without
-    state.optimizer.zero_grad()
+    state.optimizer.zero_grad(set_to_none=False)
     return finite
 
 
@@ -132,7 +132,9 @@ def validation_loss(model: Encoder, validation: Validation, hardware: Hardware, 
     """Cross-entropy per vote of each document's pooled prediction, against the approach's own targets."""
     mine = team.share(validation)
     total = 0.0
-    for chunks, (passages, target) in zip(chunk_probabilities(model, [p for p, _ in mine], hardware), mine, strict=True):
+    for chunks, (passages, target) in zip(
+        chunk_probabilities(model, [p for p, _ in mine], hardware), mine, strict=True
+    ):
         total -= float(target @ np.log(weighted_mean(chunks, passages).clip(min=1e-12)))
     return team.sum(total) / sum(float(target.sum()) for _, target in validation)
 

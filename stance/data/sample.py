@@ -10,7 +10,9 @@ from importlib.resources import files
 
 from stance.data.documents import Row, Vote
 
-NOTICE = "the sample is synthetic and model-labelled: it shows that the pipeline works, and is no evidence for the paper"
+NOTICE = (
+    "the sample is synthetic and model-labelled: it shows that the pipeline works, and is no evidence for the paper"
+)
 LABELS = ("pro", "against", "neutral", "not-about")
 SIZES = {"train": 360, "val": 120, "test": 120}
 SHARE_OF_BANK = {"train": slice(0, 20), "val": slice(20, 26), "test": slice(26, 32)}  # no sentence is in two

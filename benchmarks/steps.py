@@ -1,0 +1,226 @@
+"""Training steps and prediction on chunks: stance against transformers, in turn, on the same token ids.
+
+The chunks are whole batches, spread evenly over what Trainer's length grouping makes of the training set. `grouped`
+gets them as those batches; `trainer` and `stance` get them shuffled. One more batch warms up, untimed. Dropout is on.
+`sorted` and `stance-predict` predict the same chunks. `stance-mkl` is `stance` without the convolution trick.
+"""
+
+import argparse
+import json
+import os
+import pickle
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.common import median_and_spread, parser_with_data, run_python
+from stance import kernels
+from stance.config import Settings
+from stance.data import load_corpus
+from stance.data.splits import split_documents
+from stance.distributed import SOLO
+from stance.experiment import encode_splits, lessons
+from stance.hardware import DTYPES, Hardware, choose_hardware
+from stance.hub import model_folder
+from stance.perspectives import Example
+from stance.predict import chunk_probabilities
+from stance.pretrained import load_encoder, read_architecture
+from stance.sentences import Splitter
+from stance.training import add_gradient, initial_state, update_weights
+
+Batches = list[list[Example]]
+
+
+def now() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def choose_batches(options: argparse.Namespace) -> dict[str, Batches]:
+    from transformers.trainer_pt_utils import get_length_grouped_indices
+
+    settings, size = Settings(data=options.data, model=options.model, chunk=True), options.batch_size
+    corpus = load_corpus(settings)
+    splits = split_documents(corpus.documents, 0, "text")
+    examples, _ = lessons(splits, encode_splits(splits, settings, Splitter("rules", "en")), corpus.labels, settings)
+    lengths = [len(example.passage.ids) for example in examples]
+    order = get_length_grouped_indices(lengths, size, generator=torch.Generator().manual_seed(0))
+    every = [[examples[i] for i in order[start : start + size]] for start in range(0, len(order) - size + 1, size)]
+    every.sort(key=tokens)
+    grouped = [every[int((i + 0.5) * len(every) / options.steps)] for i in range(options.steps)]
+    chosen = sum(grouped, [])
+    shuffled = [chosen[i] for i in np.random.default_rng(0).permutation(len(chosen))]
+    mixed = [shuffled[start : start + size] for start in range(0, len(shuffled), size)]
+    return {"grouped": [every[-1], *grouped], "shuffled": [every[-1], *mixed]}
+
+
+def tokens(batch: list[Example]) -> int:
+    return sum(len(example.passage.ids) for example in batch)
+
+
+def feature(example: Example) -> dict[str, Any]:
+    ids, first = example.passage.ids, example.passage.first_segment
+    segments = (np.arange(len(ids)) >= first).astype(np.int64)
+    return {
+        "input_ids": torch.tensor(ids).long(),
+        "token_type_ids": torch.tensor(segments),
+        "label": example.target.argmax(),
+    }
+
+
+def collate(features: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+    """Dynamic padding, on tensors: faster than transformers' own collator, which pads Python lists."""
+    padded = {
+        key: torch.nn.utils.rnn.pad_sequence([f[key] for f in features], batch_first=True)
+        for key in ("input_ids", "token_type_ids")
+    }
+    return padded | {
+        "attention_mask": (padded["input_ids"] != 0).long(),
+        "labels": torch.tensor([f["label"] for f in features]),
+    }
+
+
+def time_stance(folder: Path, batches: Batches, rounds: int, hardware: Hardware) -> list[float]:
+    state = initial_state(load_encoder(folder, 2, 0), hardware)
+    state.optimizer.param_groups[0]["lr"] = 4e-5
+    marks = []
+    for step, batch in enumerate(batches[:1] + batches[1:] * rounds):
+        loss = add_gradient(state.model, state, batch, hardware, SOLO)
+        update_weights(state)
+        loss.item()
+        if step % (len(batches) - 1) == 0:
+            marks.append(now())
+    return marks
+
+
+def time_trainer(folder: Path, batches: Batches, rounds: int, hardware: Hardware) -> list[float]:
+    from transformers import Trainer, TrainerCallback
+
+    from benchmarks.peer import load_model, training_arguments
+
+    marks = []
+
+    class Clock(TrainerCallback):
+        def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+            if (state.global_step - 1) % (len(batches) - 1) == 0:
+                marks.append(now())
+
+    rows = [feature(example) for batch in batches[:1] + batches[1:] * rounds for example in batch]
+    with tempfile.TemporaryDirectory() as out:
+        plain = {"num_train_epochs": 1, "save_strategy": "no", "train_sampling_strategy": "sequential"}
+        arguments = training_arguments(out, hardware.precision, len(batches[0]), **plain)
+        Trainer(load_model(str(folder), 2), arguments, collate, rows, callbacks=[Clock()]).train()
+    return marks
+
+
+def time_prediction(folder: Path, batches: Batches, rounds: int, hardware: Hardware, ours: bool) -> list[float]:
+    from benchmarks.peer import load_model
+
+    model = (load_encoder(folder, 2, 0) if ours else load_model(str(folder), 2)).to(hardware.device).eval()
+    marks, size = [], len(batches[0])
+    for examples in [batches[0]] + [sum(batches[1:], [])] * rounds:
+        if ours:
+            chunk_probabilities(model, [[example.passage] for example in examples], hardware)
+        else:
+            rows = [feature(example) for example in sorted(examples, key=lambda example: len(example.passage.ids))]
+            with torch.inference_mode(), hardware.autocast():
+                inputs = (collate(rows[start : start + size]) for start in range(0, len(rows), size))
+                logits = [
+                    model(**{k: v.to(hardware.device) for k, v in x.items() if k != "labels"}).logits for x in inputs
+                ]
+                torch.cat(logits).softmax(1).cpu()
+        marks.append(now())
+    return marks
+
+
+def contend(options: argparse.Namespace, hardware: Hardware) -> None:
+    """The child process: one contender's seconds for each round."""
+    name = options.contenders[0]
+    batches = pickle.loads(Path(options.batches).read_bytes())["grouped" if name == "grouped" else "shuffled"]
+    given = (model_folder(options.model), batches, options.rounds, hardware)
+    kernels.AS_CONVOLUTION &= name != "stance-mkl"
+    if name in ("sorted", "stance-predict"):
+        marks = time_prediction(*given, ours=name == "stance-predict")
+    else:
+        marks = (time_stance if name.startswith("stance") else time_trainer)(*given)
+    print("\n" + json.dumps([np.diff(marks).tolist(), torch.cuda.max_memory_allocated() / 2**20]))
+
+
+def matmul_peak(hardware: Hardware) -> float:
+    """Operations a second: the best of a large product, as a matrix product and as our Linear layer runs it."""
+    n = 8192 if hardware.device.type == "cuda" else 2048
+    layer = kernels.Linear(n, n).to(hardware.device, DTYPES[hardware.precision])
+    x, times = torch.randn_like(layer.weight), []
+    with torch.no_grad():
+        for product in [layer, lambda x: x @ layer.weight] * 8:
+            began = now()
+            product(x)
+            times.append(now() - began)
+    return 2 * n**3 / min(times)
+
+
+def operations(folder: Path, examples: list[Example]) -> float:
+    """Multiplications and additions in our forward pass, the shortened last layer allowed for."""
+    shape, total = read_architecture(folder), 0.0
+    qkv, rest = 6 * shape.width**2, 2 * shape.width**2 + 4 * shape.width * shape.inner_width
+    for length in (len(example.passage.ids) for example in examples):
+        total += shape.layers * length * qkv + ((shape.layers - 1) * length + 1) * (rest + 4 * length * shape.width)
+    return total
+
+
+def main() -> None:
+    parser = parser_with_data(__doc__)
+    parser.add_argument("--model", default="bert", help="of the BERT kind")
+    parser.add_argument("--precision", default="fp32", choices=("fp32", "bf16"))
+    parser.add_argument("--batch-size", type=int, default=8)
+    parser.add_argument("--steps", type=int, default=4, help="in a round")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--contenders", nargs="+", default=["stance", "trainer", "grouped"])
+    parser.add_argument("--batches", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    hardware = choose_hardware(
+        Settings(precision=options.precision, device="cuda" if torch.cuda.is_available() else "cpu")
+    )
+    if options.batches:
+        if not options.contenders[0].startswith("stance"):  # the peer keeps oneDNN's own, larger, kernel cache
+            os.environ.pop("ONEDNN_PRIMITIVE_CACHE_CAPACITY", None)
+            os.environ.pop("LRU_CACHE_CAPACITY", None)
+        return contend(options, hardware)
+
+    batches, peak = choose_batches(options), matmul_peak(hardware)
+    timed = sum(batches["shuffled"][1:], [])
+    padding = {
+        name: f"{1 - tokens(timed) / sum(len(b) * max(len(e.passage.ids) for e in b) for b in found[1:]):.0%}"
+        for name, found in batches.items()
+    }
+    print(
+        f"{options.model}, {options.precision}, batch {options.batch_size}, {torch.get_num_threads()} threads;", end=" "
+    )
+    print(f"{tokens(timed):,} tokens a round; padding {padding}; matmul peak {peak / 1e9:,.0f} GFLOP/s", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "batches").write_bytes(pickle.dumps(batches))
+        ours = 0.0
+        for name in options.contenders:
+            flags = ["--model", options.model, "--precision", options.precision, "--rounds", options.rounds]
+            child = run_python("-m", "benchmarks.steps", *flags, "--contenders", name, "--batches", path)
+            seconds, gpu_megabytes = json.loads(child.output.splitlines()[-1])
+            median = statistics.median(seconds)
+            line = f"  {name:15} {median_and_spread([tokens(timed) / s for s in seconds])} tokens/s"
+            line += f", peak {gpu_megabytes or child.megabytes:,.0f} MB"
+            if name in ("stance", "stance-predict"):
+                ours, passes = median, 3 if name == "stance" else 1  # the backward pass costs two forward ones
+                share = passes * operations(model_folder(options.model), timed) / median / peak
+                line += f", {share:.0%} of the matmul peak"
+            elif ours:
+                line += f"; stance is {median / ours:.2f} times as fast"
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
