@@ -104,7 +104,12 @@ def stanza_pipeline(language: str) -> Any:
 
     def from_disk() -> Any:
         with torch.random.fork_rng(devices=[]):
-            return stanza.Pipeline(language, processors="tokenize", download_method=None, use_gpu=False, verbose=False)
+            pipeline = stanza.Pipeline(
+                language, processors="tokenize", download_method=None, use_gpu=False, verbose=False
+            )
+        # stanza's model reads a batch's padding, so a text's sentences would depend on the texts beside it.
+        pipeline.processors["tokenize"].trainer.args["batch_size"] = 1
+        return pipeline
 
     try:
         return from_disk()

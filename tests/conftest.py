@@ -1,0 +1,94 @@
+import os
+import socket
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from stance.cli import main
+from tests.helpers import snapshot, tiny_flags, tiny_model, tiny_rows, write_jsonl
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+SHARED = os.environ.get("STANCE_SHARED")
+if SHARED:
+    os.environ.setdefault("STANZA_RESOURCES_DIR", str(Path(SHARED, "stanza").absolute()))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Other people's data, which the repository may not hold."""
+    if not SHARED:
+        (pytest.fail if os.environ.get("STANCE_REQUIRE_SHARED") else pytest.skip)("STANCE_SHARED is not set")
+    return Path(SHARED).absolute()
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return tiny_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def still_model(tmp_path_factory):
+    """With no dropout."""
+    return tiny_model(tmp_path_factory.mktemp("still"), dropout=0.0)
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    return write_jsonl(tmp_path_factory.mktemp("data") / "data.jsonl", tiny_rows())
+
+
+@pytest.fixture(scope="session")
+def flags(model, data):
+    return tiny_flags(model, data)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory, flags):
+    out = tmp_path_factory.mktemp("trained") / "ckpt"
+    assert main(["train", *map(str, flags), "--chunk", "--out", str(out)]) == 0
+    return out
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        result = Result(main(list(map(str, arguments))), *capsys.readouterr())
+        assert result.status == status, result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
+def refused(run, tmp_path):
+    """Run a command that must exit with 2 and one message, and change nothing in tmp_path. Returns the message."""
+
+    def refused(*arguments):
+        before = snapshot(tmp_path)
+        result = run(*arguments, status=2)
+        assert snapshot(tmp_path) == before and result.out == "" and result.err.count("error: ") == 1
+        return result.err.partition("error: ")[2]
+
+    return refused
+
+
+@pytest.fixture
+def no_network(monkeypatch):
+    def connect(*arguments):
+        pytest.fail(f"tried the network: {arguments}")
+
+    monkeypatch.setattr(socket.socket, "connect", connect)
+    monkeypatch.setattr(socket, "getaddrinfo", connect)

@@ -1,0 +1,118 @@
+"""Tiny models, tiny data and ways to run a command, for every test file."""
+
+import json
+import random
+import string
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parent.parent
+INPUTS = ROOT / "tests" / "inputs"
+CUES = {"against": "bad", "neutral": "maybe", "pro": "good"}
+FILLER = ["the", "town", "bridge", "toll", "is", "plan", "school", "and", "very", "we"]
+
+
+def tiny_model(folder, kind="bert", dropout=0.1, width=16, positions=64):
+    """A random two-layer encoder with no head and a small vocabulary, as transformers saves one."""
+    import tokenizers
+    import torch
+    import transformers
+
+    letters = string.ascii_lowercase + string.digits
+    special = ["[CLS]", "[PAD]", "[SEP]", "[UNK]"]
+    words = [*special, *letters, *(f"##{c}" for c in letters), *".,?", *FILLER, *CUES.values()]
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.WordPiece({w: i for i, w in enumerate(words)}, unk_token="[UNK]")
+    )
+    tokenizer.normalizer = tokenizers.normalizers.BertNormalizer()
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+    processor = tokenizers.processors.BertProcessing if kind == "bert" else tokenizers.processors.RobertaProcessing
+    tokenizer.post_processor = processor(("[SEP]", 2), ("[CLS]", 0))
+    tokenizer.add_special_tokens(special)
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=len(words), hidden_size=width, num_hidden_layers=2, num_attention_heads=2,
+        intermediate_size=2 * width, max_position_embeddings=positions + (0 if kind == "bert" else 2), pad_token_id=1,
+        type_vocab_size=2 if kind == "bert" else 1, hidden_dropout_prob=dropout, attention_probs_dropout_prob=dropout,
+        initializer_range=0.8 / width**0.5,
+    )  # fmt: skip
+    torch.manual_seed(0)
+    model = transformers.AutoModel.from_config(config)
+    with torch.no_grad():
+        for tensor in model.parameters():  # biases of 0 and norms of 1 would hide a mix-up of names
+            tensor += 0.1 * torch.randn_like(tensor) * (tensor.ndim == 1)
+    model.save_pretrained(folder)
+    tokenizer.save(str(Path(folder) / "tokenizer.json"))
+    return Path(folder)
+
+
+def tiny_rows(count=40):
+    """Documents of one to eight sentences, each of which has its label's cue word."""
+    chance, rows = random.Random(0), []
+    for number in range(count):
+        label = list(CUES)[number % 3]
+        sentences = [
+            " ".join([*chance.sample(FILLER, 4), CUES[label]]).capitalize() + "." for _ in range(1 + number % 8)
+        ]
+        votes = list(CUES) if number % 10 == 9 else [label, label, chance.choice(list(CUES))]
+        rows.append({"id": f"d{number}", "query": f"plan {number % 5}?", "text": " ".join(sentences), "votes": votes})
+    return rows
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").split("\n") if line]
+
+
+def tiny_flags(model, data):
+    return [
+        "--model", model, "--data", data, "--max-length", 32, "--batch-size", 16, "--epochs", 2, "--lr", 0.01,
+        "--splitter", "rules", "--device", "cpu", "--precision", "fp32",
+    ]  # fmt: skip
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=240, **options)
+
+
+def snapshot(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def random_passages(lengths, vocabulary=80):
+    from stance.passages import Passage
+
+    generator = np.random.default_rng(0)
+    return [Passage(generator.integers(4, vocabulary, n, dtype=np.int32), min(3, n), 0, n, n) for n in lengths]
+
+
+def random_examples(lengths):
+    from stance.perspectives import Example
+
+    targets = np.random.default_rng(1).multinomial(3, [1 / 3] * 3, len(lengths)).astype(np.float32)
+    return [Example(passage, target) for passage, target in zip(random_passages(lengths), targets, strict=True)]
+
+
+def gradient(folder, examples, hardware, team=None, steps=1):
+    """The loss and the flat gradient of one batch, from the second of `steps` passes on in kept buffers."""
+    import torch
+
+    from stance.distributed import SOLO
+    from stance.pretrained import load_encoder
+    from stance.training import add_gradient, initial_state
+
+    team = team or SOLO
+    state = initial_state(load_encoder(folder, 3, 0), hardware)
+    model = team.wrap(state.model)
+    for _ in range(steps):
+        state.optimizer.zero_grad(set_to_none=False)
+        loss = add_gradient(model, state, examples, hardware, team)
+    state.scaler.unscale_(state.optimizer)
+    return team.sum(loss.item()), torch.cat([p.grad.flatten() for p in state.model.parameters()]).cpu()

@@ -1,0 +1,54 @@
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import ROOT, python, read_jsonl, snapshot, tiny_flags
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="binds gloo to Linux's loopback interface")
+LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+
+
+def launcher(*options):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = ["--master-addr", "127.0.0.1", "--master-port", free.getsockname()[1]]
+    return ["-m", "torch.distributed.run", *address, *options]
+
+
+def torchrun(*arguments):
+    return python(*launcher("--nproc-per-node", 2), *arguments, env=LOOPBACK)
+
+
+def test_two_ranks_give_one_ranks_gradient_and_count_each_document_once(still_model, tmp_path):
+    result = torchrun("-m", "tests.ranks", still_model, tmp_path)
+    assert sorted(os.listdir(tmp_path)) == ["agrees-0", "agrees-1"], result.stderr
+
+
+def test_two_ranks_resume_to_the_same_weights_and_one_prints(flags, tmp_path):
+    whole = torchrun("train.py", *flags, "--out", tmp_path / "whole")
+    assert whole.returncode == 0, whole.stderr
+    assert whole.stdout.count("holds epoch") == whole.stderr.count("epoch 1 ") == whole.stderr.count("votes: ") == 1
+
+    stopped = torchrun("-m", "tests.faults", "SIGTERM", "step", 4, "train", *flags, "--out", tmp_path / "broken")
+    assert stopped.stderr.count("saved after step 4") == 1  # only the second rank got the signal
+    assert "resuming after step 4" in torchrun("train.py", *flags, "--out", tmp_path / "broken").stderr
+    assert snapshot(tmp_path / "broken") == snapshot(tmp_path / "whole")
+
+
+def test_two_nodes_need_no_common_disk_and_keep_the_global_batch(still_model, data, tmp_path, run):
+    start, flags = launcher("--nnodes", 2, "--nproc-per-node", 1), tiny_flags(still_model, data)
+    own = [["--out", tmp_path / "first"], ["--out", tmp_path / "second", "--data", tmp_path / "not-there.jsonl"]]
+    commands = [[sys.executable, *start, "--node-rank", n, "train.py", *flags, *own[n]] for n in range(2)]
+    nodes = [subprocess.Popen(list(map(str, command)), cwd=ROOT, env=LOOPBACK) for command in commands]
+    try:
+        assert [node.wait(120) for node in nodes] == [0, 0]
+    finally:
+        for node in nodes:
+            node.terminate()
+    run("train", *flags, "--out", tmp_path / "alone")
+    assert not (tmp_path / "second").exists()
+    alone = [pytest.approx(line, abs=2e-3) for line in read_jsonl(tmp_path / "alone" / "log.jsonl")]
+    assert read_jsonl(tmp_path / "first" / "log.jsonl") == alone
