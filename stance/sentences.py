@@ -23,7 +23,7 @@ LONG_RUN = re.compile(r"(\S{300})\S")  # one of stanza's patterns is quadratic i
 STOP = re.compile(r"""(?<![.!?…])([.!?…]++)["'”’»)\]]*+(?=\s)|[。！？]++[」』”’）]*+|\n[^\S\n]*+\n""")
 NEXT_WORD = re.compile(r"""\s*+["'“‘«(\[]*+(\w*)""")
 LAST_WORD = re.compile(r"[\w.]*$")
-INITIALS = re.compile(r"[^\W\d_](\.[^\W\d_])*")
+INITIALS = re.compile(r"[^\W\d_a-z]|[^\W\d_](\.[^\W\d_])+")  # J, U.S, p.m
 TITLES = re.compile(r"(?i)mrs?|ms|dr|prof|sen|rep|gov|gen|col|capt|lt|sgt|rev|hon|pres|mt|vs?|cf|e\.g|i\.e")
 SHORT_FORMS = re.compile(
     r"(?i)st|jr|sr|inc|ltd|co|corp|etc|al|nos?|vol|fig|pp|approx|ca|dept|ave|ph\.d|jan|feb|apr|aug|sept?|oct|nov|dec"

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from functools import lru_cache
 
 from stance.console import InputError, listed
@@ -21,6 +22,8 @@ def as_text(cell: object) -> str:
         raise InputError("found a list or an object where a single value belongs")
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
+    if isinstance(cell, float) and cell.is_integer():  # pandas turns a column of whole numbers into floats
+        return str(int(cell))
     return LONE_SURROGATE.sub("\ufffd", str(cell))
 
 
@@ -41,7 +44,8 @@ def as_label(cell: object) -> str:
 
 @lru_cache(maxsize=4096)
 def spell(label: str) -> str:
-    label = re.sub(r"[ _]+", "-", squeeze(re.sub("[\u200b\ufeff]", "", label)).lower())
+    label = unicodedata.normalize("NFKC", re.sub("[\u200b\ufeff]", "", label))
+    label = re.sub(r"[ _]+", "-", squeeze(label).lower())
     whole = re.fullmatch(r"\+?(-?\d+)(\.0+|,00?)?", label)
     return whole[1] if whole else label
 

@@ -74,9 +74,18 @@ def clean(rows: list[Row], max_words: int, keep_unvoted: bool = False) -> Corpus
         dropped=dict(sorted(Counter(filter(None, reasons.values())).items())),
         ignored_votes=dict(+ignored),
     )
-    if odd := LOOKS_MISSING.intersection(corpus.labels):
-        warn(f"{listed(sorted(odd))} is taken as a label. If it stands for a missing vote, empty those cells")
+    warn_of_odd_labels(corpus.labels)
     return corpus
+
+
+def warn_of_odd_labels(labels: list[str]) -> None:
+    """Labels are whatever the votes say, but these look like slips."""
+    if odd := LOOKS_MISSING.intersection(labels):
+        warn(f"{listed(sorted(odd))} is taken as a label. If it stands for a missing vote, empty those cells")
+    letters = {label: "".join(filter(str.isalnum, label)) for label in labels}
+    uses = Counter(letters.values())
+    if alike := [label for label in labels if uses[letters[label]] > 1 and letters[label][:1].isalpha()]:
+        warn(f"the labels {listed(alike)} differ only in punctuation. They stay apart unless you spell them alike")
 
 
 def merge(key: str, rows: list[Row], ignored: Counter[str]) -> Document:

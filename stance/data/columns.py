@@ -1,6 +1,7 @@
 """Which column holds what. A table that could be read two ways is refused, with the flag that settles it."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -35,7 +36,7 @@ class Table:
 
 def plain(name: str) -> str:
     """A column's name without case, spacing, or MTurk's prefix for the task's own fields."""
-    return re.sub(r"[\s_\ufeff\u200b-]", "", name.lower()).removeprefix("input.")
+    return re.sub(r"[\s_\ufeff\u200b-]", "", unicodedata.normalize("NFKC", name).lower()).removeprefix("input.")
 
 
 def known_names(settings: Settings) -> set[str]:

@@ -18,7 +18,7 @@ def read_records(text: str, name: str) -> Table:
     if len(records) == 1 and isinstance(whole := records[0][1], list):
         records = [(f"{name} item {number}", item) for number, item in enumerate(whole, 1)]
     elif len(records) == 1 and isinstance(whole, dict) and all(isinstance(item, dict) for item in whole.values()):
-        records = [(f"{name} item {key!r}", lewidi(key, item)) for key, item in whole.items()]
+        records = list(lewidi(whole, name))
     if not records:
         raise InputError(f"{name} holds no rows")
 
@@ -71,14 +71,18 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def lewidi(key: str, item: dict[str, Any]) -> dict[str, Any]:
+def lewidi(items: dict[str, dict[str, Any]], name: str) -> Iterator[Record]:
     """Items stand under their ids. A text of two fields is a query and a text; of more, the flags must choose."""
-    fields = {"id": key, **item}
-    if isinstance(parts := item.get("text"), dict):
-        del fields["text"]
-        names = {1: ["text"], 2: ["query", "text"]}.get(len(parts), [f"text.{name}" for name in parts])
-        fields |= dict(zip(names, parts.values(), strict=True))
-    return fields
+    texts = [item["text"] for item in items.values() if isinstance(item.get("text"), dict)]
+    parts = list(dict.fromkeys(part for text in texts for part in text))  # by name, so one item cannot swap them
+    parts.sort(key=lambda part: plain(part) in ("text", "reply", "response"))  # these are never the query
+    roles = {1: ["text"], 2: ["query", "text"]}.get(len(parts), [f"text.{part}" for part in parts])
+    column = dict(zip(parts, roles, strict=True))
+    for key, item in items.items():
+        fields = {"id": key, **item}
+        if isinstance(item.get("text"), dict):
+            fields |= {column[part]: value for part, value in fields.pop("text").items()}
+        yield f"{name} item {key!r}", fields
 
 
 def label_studio(task: dict[str, Any], where: str) -> Iterator[dict[str, Any]]:

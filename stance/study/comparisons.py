@@ -47,7 +47,7 @@ def compare(a: Estimate, b: Estimate, higher_is_better: bool) -> dict[str, Any]:
     se_sample is the spread of the paired bootstrap; se_seeds^2 = s_a^2 / n_a + s_b^2 / n_b, with Welch's degrees of
     freedom. Each term has its own quantile, so the few seeds cannot borrow certainty from the many documents.
     """
-    difference = float(a.by_seed.mean() - b.by_seed.mean())
+    difference = round(float(a.by_seed.mean() - b.by_seed.mean()), 12)  # rounding error is no difference
     gaps = a.by_resample - b.by_resample
     gaps = gaps[~np.isnan(gaps)]
     if np.isnan(difference) or len(gaps) < 2:

@@ -1,0 +1,83 @@
+"""What is promised to stay: the Python names, and the formats of checkpoints and studies."""
+
+import dataclasses
+import json
+import shutil
+
+import pytest
+
+import stance
+from stance.config import Settings
+from stance.data import load_corpus
+from tests.helpers import ROOT, read_jsonl, tiny_rows
+
+FORMAT_1 = ROOT / "tests" / "format-1"  # written by release 1.0.0, and never to be written again
+
+
+def assert_holds(found, stored):
+    """Everything that was stored is still there. A later release may add keys."""
+    if isinstance(stored, dict):
+        for key in stored:
+            assert_holds(found[key], stored[key])
+    elif isinstance(stored, list):
+        for pair in zip(found, stored, strict=True):
+            assert_holds(*pair)
+    else:
+        assert found == pytest.approx(stored, abs=1e-5)
+
+
+def test_the_package_offers_these_names():
+    assert {name: getattr(stance, name).__name__ for name in stance.__all__} == {
+        name: name for name in ("load", "Classifier", "Prediction", "ChunkPrediction", "InputError")
+    }
+
+
+def test_predict_gives_one_result_and_equals_eval(checkpoint, data, run, tmp_path):
+    run("eval", checkpoint, "--data", data, "--precision", "fp32", "--predictions", tmp_path / "p.jsonl")
+    model, pairs = stance.load(checkpoint), [(row["query"], row["text"]) for row in tiny_rows()]
+    many = [dataclasses.asdict(prediction) for prediction in model.predict_many(iter(pairs))]
+    assert_holds(read_jsonl(tmp_path / "p.jsonl"), many)
+    assert_holds(dataclasses.asdict(model.predict(*pairs[7])), many[7])
+    assert model.predict_many([]) == [] and model.labels == ["against", "neutral", "pro"]
+    assert model.predict("", "half an emoji \ud83d").label in model.labels
+
+
+@pytest.mark.parametrize(
+    "pairs", ["text", ("ab", "cd"), [("q", None)], [("q", " ")], [("q", "x" * 2_000_001)], [("q " * 40, "t")]]
+)
+def test_a_wrong_pair_is_named(checkpoint, pairs):
+    with pytest.raises(stance.InputError, match="pair 0"):
+        stance.load(checkpoint).predict_many(pairs)
+
+
+def test_a_format_1_checkpoint_still_opens_and_predicts_the_same(run, tmp_path, no_network):
+    data = ["--data", FORMAT_1 / "data.jsonl", "--split", "test", "--device", "cpu", "--precision", "fp32"]
+    outputs = ["--predictions", tmp_path / "p.jsonl", "--report", tmp_path / "r.html"]
+    found = run("eval", FORMAT_1 / "checkpoint", *data, *outputs, "--json")
+    assert_holds(json.loads(found.out), json.loads((FORMAT_1 / "metrics.json").read_text()))
+    assert_holds(read_jsonl(tmp_path / "p.jsonl"), read_jsonl(FORMAT_1 / "predictions.jsonl"))
+
+
+def test_a_format_1_study_still_opens_without_training(run, tmp_path, monkeypatch, no_network):
+    monkeypatch.chdir(shutil.copytree(FORMAT_1, tmp_path / "copy"))
+    found = run(
+        "study", "--data", "data.jsonl", "--model", "base", "--max-length", 32, "--epochs", 12, "--lr", 0.005,
+        "--splitter", "rules", "--approaches", "baseline", "soft", "--chunking", "yes", "--out", "study", "--json",
+    )  # fmt: skip
+    assert "6 finished, 0 to make" in found.err and (tmp_path / "copy/study/report.html").exists()
+    assert_holds(json.loads(found.out), json.loads((FORMAT_1 / "study/results.json").read_text()))
+
+
+def test_the_sample_stays_the_data_that_stored_checkpoints_were_trained_on():
+    assert load_corpus(Settings()).fingerprint == "569a097740ed0845"
+
+
+@pytest.mark.parametrize("folder, file", [("checkpoint", "run.json"), ("study", "study.json")])
+def test_a_newer_format_is_refused(flags, refused, tmp_path, folder, file):
+    copy = shutil.copytree(FORMAT_1 / folder, tmp_path / folder)
+    (copy / file).write_text('{"format": 2}')
+    commands = (
+        [["study", *flags, "--out"]] if folder == "study" else [["eval"], ["train", *flags, "--overwrite", "--out"]]
+    )
+    for command in commands:
+        assert "has format 2" in refused(*command, copy)
