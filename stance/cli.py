@@ -113,5 +113,6 @@ def main(argv: list[str] | None = None) -> int:
         if isinstance(error, RuntimeError) and not any(s in str(error) for s in ("out of memory", "allocate memory")):
             raise
         message = "out of memory. Give a smaller --micro-batch-tokens or --max-length, or another --device"
-    print(printable(f"error: {message}"), file=sys.stderr)
+    if os.environ.get("LOCAL_RANK", "0") == "0":  # under torchrun, once for each machine
+        print(printable(f"error: {message}"), file=sys.stderr)
     return 2

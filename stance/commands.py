@@ -4,6 +4,7 @@ torch is imported late: a mistake in the data is reported at once, and `audit` n
 """
 
 import json
+import os
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict
@@ -80,6 +81,8 @@ def run_eval(arguments: Namespace, given: Given) -> None:
 
     split = arguments.split or (None if "data" in given else "test")
     corpus, entries = recorded_split(record, split, reading) if split else whole_file(record, reading)
+    if not split:
+        note("\n".join(display.show_columns(corpus.columns)))
     documents = list({entry.document.id: entry.document for entry in entries if not entry.reason}.values())
     voted = [document for document in documents if document.votes]
     if arguments.report and not voted:
@@ -175,7 +178,7 @@ def run_study(arguments: Namespace, given: Given) -> int:
     from stance.study.conduct import conduct_study
     from stance.study.grid import make_grid
 
-    if not speaks():
+    if "LOCAL_RANK" in os.environ:
         raise InputError("a study runs in one process. Start it without torchrun")
     with_defaults = with_preset(given)
     settings = Settings(**with_defaults)

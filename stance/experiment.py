@@ -1,30 +1,29 @@
 """One run, from documents to a checkpoint: the paper's section 3."""
 
-import time
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from stance.checkpoint import RUN, RUN_FILES, RUN_KEYS, STATE, Record, check_ours, describe_run, read_record, same_work
+from stance.checkpoint import Record, describe_run
 from stance.config import MODELS, Settings
 from stance.console import InputError, note, progress_bar
 from stance.data.cleaning import Corpus
 from stance.data.splits import Splits
 from stance.distributed import SOLO, Team
-from stance.files import locked, write_json
 from stance.hardware import Hardware
-from stance.hub import model_folder
+from stance.hub import commit_of, model_folder
 from stance.passages import Passage, encode_documents
 from stance.perspectives import Example, targets, training_examples
-from stance.pretrained import load_encoder, read_architecture, save_description
-from stance.resume import best_epoch, deferred_signals, publish, read_state, restore, save_state
+from stance.pretrained import load_encoder, read_architecture
+from stance.resume import begin, best_epoch, claimed, finish, keep_saving, read_state, restore
 from stance.sentences import Splitter
 from stance.tokenizer import Tokenizer
 from stance.training import State, Validation, initial_state, train, validation_steps
 
-SAVE_EVERY_SECONDS = 300
+EPOCH_LINE = "epoch {epoch}  step {step}  train loss {train_loss:.4f}  val loss {val_loss:.4f}"
 
 
 @dataclass(frozen=True)
@@ -72,15 +71,13 @@ def run_experiment(
     overwrite: bool = False, team: Team = SOLO, encoded: Encoded | None = None,
 ) -> Record:  # fmt: skip
     """Train into `out`, or take up the same run there. Nothing is written until every check has passed."""
-    team.lead(lambda: check_ours(out, RUN))
     if Path(settings.model).resolve() == out.resolve() and settings.model not in MODELS:
         raise InputError(f"--out {out} is the --model that training starts from. Give another folder")
-    with locked(out) if team.rank == 0 else nullcontext():
-        record = describe_run(settings, corpus, splits)
-        earlier = team.lead(lambda: same_run(out, record, overwrite))
+    record = describe_run(settings, corpus, splits)
+    with ExitStack() as held:
+        earlier = team.lead(lambda: held.enter_context(claimed(out, record, overwrite)))
         if earlier and earlier["finished"]:
             note(f"the run in {out} is finished already")
-            team.lead(lambda: (out / STATE).unlink(missing_ok=True))
             return earlier
 
         splitter = Splitter(earlier["splitter"] if earlier else settings.splitter, settings.language)
@@ -88,16 +85,15 @@ def run_experiment(
         examples, validation = lessons(splits, encoded, corpus.labels, settings)
         base = model_folder(settings.model)
         state = initial_state(load_encoder(base, len(corpus.labels), settings.seed), hardware)
-        commit = base.name if base.parent.name == "snapshots" else None
-        if earlier and earlier["base_model"]["commit"] != commit:
-            raise InputError(f"{settings.model} has changed since the run in {out} began. Give another --out")
         record |= {
-            "base_model": {"name": MODELS.get(settings.model, settings.model), "commit": commit},
+            "base_model": {"name": MODELS.get(settings.model, settings.model), "commit": commit_of(base)},
             "splitter": encoded.splitter,
             "steps": validation_steps(examples, settings)[-1],
             "hardware": {"device": hardware.device.type, "precision": hardware.precision, "processes": team.size},
         }
         if earlier:
+            if earlier["base_model"] != record["base_model"]:
+                raise InputError(f"{settings.model} has changed since the run in {out} began. Give another --out")
             restore(state, team.lead(lambda: read_state(out)))
         team.lead(lambda: begin(state, record, base, out))
         note(
@@ -105,50 +101,21 @@ def run_experiment(
             f"{hardware.device.type} in {hardware.precision}" + (f"; resuming after step {state.step}" * bool(earlier))
         )
 
-        with deferred_signals() as signals, progress_bar("training", record["steps"], "step", state.step) as bar:
-            saved = time.monotonic()
-            for _ in train(state, examples, validation, settings, hardware, team):
-                validated, last = not state.losses, state.step == record["steps"]
-                if validated:
-                    bar.clear()
-                    note("epoch {epoch}  step {step}  train loss {train_loss:.4f}  val loss {val_loss:.4f}".format(
-                        **state.log[-1]))  # fmt: skip
-                else:
-                    bar.set_postfix_str(f"loss {np.mean(state.losses[-20:]):.3f}", refresh=False)
-                bar.update()
-                stopping = team.sum(len(signals)) > 0 and not last
-                if team.rank == 0 and (validated or stopping or time.monotonic() - saved > SAVE_EVERY_SECONDS):
-                    save_state(state, out, with_optimizer=not last)
-                    saved = time.monotonic()
-                if stopping:
-                    team.lead(lambda: note(f"\nsaved after step {state.step}; the same command resumes"))
-                    raise SystemExit(128 + max(signals, default=15))
-            record |= {"finished": True, "best": best_epoch(state.log)}
-            team.lead(lambda: finish(record, out))
-            if signals:
-                raise SystemExit(128 + signals[0])
+        steps = train(state, examples, validation, settings, hardware, team)
+        keep_saving(with_progress(steps, state.step, record["steps"]), record["steps"], out, team)
+        record |= {"finished": True, "best": best_epoch(state.log)}
+        team.lead(lambda: finish(record, out))
         return record
 
 
-def same_run(out: Path, record: Record, overwrite: bool) -> Record | None:
-    """What the folder records, if that is this very run."""
-    if not (out / RUN).exists():
-        return None
-    earlier = read_record(out / RUN, RUN_KEYS)
-    return earlier if same_work(out, earlier, record, overwrite) else None
-
-
-def begin(state: State, record: Record, base: Path, out: Path) -> None:
-    """In this order, a kill at any point leaves a folder that says truly what it holds."""
-    if state.step == 0:
-        (out / STATE).unlink(missing_ok=True)
-    write_json(out / RUN, record)
-    for name in RUN_FILES if state.step == 0 else ():
-        (out / name).unlink(missing_ok=True)
-    save_description(base, Tokenizer(base / "tokenizer.json"), record["labels"], record["settings"]["max_length"], out)
-    publish(state, out)
-
-
-def finish(record: Record, out: Path) -> None:
-    write_json(out / RUN, record)
-    (out / STATE).unlink()
+def with_progress(steps: Iterator[State], done: int, total: int) -> Iterator[State]:
+    """A bar with the loss and the time left, and a line for each epoch."""
+    with progress_bar("training", total, "step", done) as bar:
+        for state in steps:
+            if state.just_validated:
+                bar.clear()
+                note(EPOCH_LINE.format(**state.log[-1]))
+            else:
+                bar.set_postfix_str(f"loss {np.mean(state.losses[-20:]):.3f}", refresh=False)
+            bar.update()
+            yield state

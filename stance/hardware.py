@@ -42,7 +42,7 @@ def choose_hardware(settings: Settings) -> Hardware:
     device = torch.device(kind)
     if kind == "cuda":
         device = torch.device(kind, int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
-        if device.index >= torch.cuda.device_count():
+        if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > torch.cuda.device_count():
             raise InputError(f"there are more processes than GPUs; give --nproc-per-node {torch.cuda.device_count()}")
     if kind == "cpu":
         # oneDNN keeps a compiled kernel for each shape it meets. Without padding, that grows to most of a gigabyte.

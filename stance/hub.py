@@ -41,6 +41,10 @@ def model_folder(model: str, files: tuple[str, ...] = MODEL_FILES) -> Path:
     return path.parent
 
 
+def commit_of(folder: Path) -> str | None:
+    return folder.name if folder.parent.name == "snapshots" else None
+
+
 def check_kind(kind: object, model: object) -> None:
     if kind not in KINDS:
         raise InputError(f"{model} is of the kind {kind!r}. Give a --model of the BERT, RoBERTa or XLM-R kind")

@@ -35,6 +35,10 @@ class State:
     losses: list[float] = field(default_factory=list)  # of each step since the last validation
     log: list[dict[str, float]] = field(default_factory=list)  # a line for each validation
 
+    @property
+    def just_validated(self) -> bool:
+        return bool(self.log) and self.log[-1]["step"] == self.step
+
 
 def initial_state(model: Encoder, hardware: Hardware) -> State:
     optimizer = torch.optim.AdamW(model.to(hardware.device).parameters(), weight_decay=0.0, fused=True)
@@ -100,8 +104,7 @@ def train(
 
 def add_gradient(model: nn.Module, state: State, batch: list[Example], hardware: Hardware, team: Team) -> Tensor:
     """Back-propagate the batch's mean loss per vote, a micro-batch at a time. Returns this process's part of it."""
-    if not model.training or not state.model.training:
-        model.train()
+    model.train()
     votes = sum(float(example.target.sum()) for example in batch)
     mine = team.share(batch) or [Example(batch[0].passage, 0 * batch[0].target)]  # an empty share still takes part
     passages, targets = [example.passage for example in mine], np.stack([example.target for example in mine])

@@ -36,7 +36,7 @@ if __name__ == "__main__":
     update = training.update_weights
 
     def timed(state):
-        experiment.SAVE_EVERY_SECONDS = 0 if next(steps) % 3 == 0 else 300
+        resume.SAVE_EVERY_SECONDS = 0 if next(steps) % 3 == 0 else 300
         return update(state)
 
     training.update_weights = timed

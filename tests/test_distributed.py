@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from stance.files import locked
 from tests.helpers import ROOT, python, read_jsonl, snapshot, tiny_flags
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="binds gloo to Linux's loopback interface")
@@ -36,6 +37,12 @@ def test_two_ranks_resume_to_the_same_weights_and_one_prints(flags, tmp_path):
     assert stopped.stderr.count("saved after step 4") == 1  # only the second rank got the signal
     assert "resuming after step 4" in torchrun("train.py", *flags, "--out", tmp_path / "broken").stderr
     assert snapshot(tmp_path / "broken") == snapshot(tmp_path / "whole")
+
+
+def test_a_refusal_is_said_once(flags, tmp_path):
+    with locked(tmp_path):
+        result = torchrun("train.py", *flags, "--out", tmp_path)
+    assert result.stderr.count("error: another process") == 1 and "[rank1]" not in result.stderr
 
 
 def test_two_nodes_need_no_common_disk_and_keep_the_global_batch(still_model, data, tmp_path, run):

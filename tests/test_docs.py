@@ -19,5 +19,7 @@ def test_links_lead_somewhere_and_commands_parse(page):
     text = page.read_text(encoding="utf-8")
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
-    for script, command, rest in re.findall(r"^python (?:(train|eval|chunk)\.py|-m stance (\w+))([^#\n]*)", text.replace("\\\n", ""), re.M):
+    for script, command, rest in re.findall(
+        r"^python (?:(train|eval|chunk)\.py|-m stance (\w+))([^#\n]*)", text.replace("\\\n", ""), re.M
+    ):
         assert build_parser().parse_args([script or command, *rest.split()]).command == (script or command)

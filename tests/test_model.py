@@ -151,6 +151,17 @@ def test_padded_attention_equals_attention_sequence_by_sequence(queries):
     assert_close(torch.autograd.grad(padded.square().sum(), inputs), torch.autograd.grad(plain.square().sum(), inputs))
 
 
+@pytest.mark.parametrize("queries", [41, 3])
+def test_torch_accepts_our_call_of_its_flash_kernel(queries, monkeypatch):
+    """On the meta device, which checks arguments and shapes. test_cuda.py checks the values."""
+    monkeypatch.setattr(kernels, "has_flash_attention", lambda device: True)
+    batch = pack(random_passages([9, 30, 2]), torch.device("meta"))
+    inputs = [torch.empty(n, 2, 8, device="meta", dtype=torch.bfloat16, requires_grad=True) for n in (queries, 41, 41)]
+    out = kernels.fused_attention(*inputs, batch, 0.1)
+    assert out.shape == (queries, 2, 8) and "FlashAttention" in out.grad_fn.name()
+    assert [g.shape for g in torch.autograd.grad(out.sum(), inputs)] == [x.shape for x in inputs]
+
+
 def test_the_convolution_is_the_same_linear_layer(monkeypatch):
     monkeypatch.setattr(kernels, "AS_CONVOLUTION", True)
     layer, x = kernels.Linear(24, 40), torch.randn(100, 24, requires_grad=True)

@@ -23,7 +23,11 @@ def findings(results: Results) -> list[str]:
         lines = [f"The highest mean belongs to {name}: {score}."]
     lines[0] += f" Guessing from the training votes alone gives {figure('f1', references['vote-shares']['f1'])}"
     human = references["held-out-annotator"]["f1"]
-    lines[0] += "." if human is None else f", and one annotator against the others gives {figure('f1', human)}."
+    lines[0] += (
+        "."
+        if human is None
+        else f", and one annotator against the others, on tied documents too, gives {figure('f1', human)}."
+    )
 
     comparisons = results["comparisons"]
     for question, chosen in [

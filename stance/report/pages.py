@@ -72,15 +72,22 @@ def section(title: str, how_to_read: str, *body: Markup) -> Markup:
 
 
 def scores_section(results: Results) -> Markup:
+    def scores(columns: dict[str, str]) -> Markup:
+        """With one column of names instead of three, which leaves a phone room for the figures."""
+        (_, _, _, *heads), *rows = tables.score_rows(results, columns)
+        names = [*systems(results), *(row[0] for row in rows[len(systems(results)) :])]
+        cells = [[cell.replace("± ", "±") for cell in row[3:]] for row in rows]  # a cell may wrap before its spread
+        return table([["System", *heads], *([name, *row] for name, row in zip(names, cells, strict=True))])
+
     first = results["runs"][0]["metrics"]
     return section(
         "Table 1",
         f"Against the majority label, in per cent; {first['ties']:,} of the {first['documents']:,} documents are tied "
         "and left out. ± is the standard deviation over seeds. The last two rows are references: a constant "
         "prediction, and each annotator in turn against the majority of the others.",
-        table(tables.score_rows(results, TABLE_1)),
+        scores(TABLE_1),
         tag("p", "Against all the votes, ties included. Lower is better, except for the correlation.", class_="note"),
-        table(tables.score_rows(results, AGAINST_VOTES)),
+        scores(AGAINST_VOTES),
         tag("details", tag("summary", "Seeds, steps and learning rates"), table(tables.recipe_rows(results))),
     )
 
