@@ -12,11 +12,10 @@ from itertools import pairwise
 from typing import Any
 
 from stance.chunker import Span
-from stance.console import InputError, note, warn
+from stance.console import InputError, note, progress_bar, warn
 
 DOWNLOAD_SECONDS = 120
 BLOCK_CHARACTERS = 20_000  # stanza's time grows with the square of a paragraph's length
-GROUP_CHARACTERS = 200_000  # given to stanza at once
 LONG_RUN = re.compile(r"(\S{300})\S")  # one of stanza's patterns is quadratic in an unbroken run
 
 # A stop, with any closing quotes and brackets; a full-width stop, which needs no space; or a blank line.
@@ -73,28 +72,25 @@ def blocks(text: str) -> Iterator[Span]:
     yield start, len(text)
 
 
-def stanza_ends(pipeline: Any, texts: list[str]) -> list[list[int]]:
-    import stanza
-    import torch
+def stanza_ends(pipeline: Any, text: str) -> Iterator[int]:
+    """The two calls inside stanza's tokenize processor, without the Document that it would build of their result.
 
-    ends: list[list[int]] = [[] for _ in texts]
-    groups: list[list[tuple[int, int, int]]] = []
-    room = 0
-    for number, text in enumerate(texts):
-        for start, end in blocks(text):
-            if room < end - start or not groups:
-                groups.append([])
-                room = GROUP_CHARACTERS
-            groups[-1].append((number, start, end))
-            room -= end - start
-    for group in groups:
-        # In a long run, a space takes the place of a character here and there. Offsets stay as they are.
-        inputs = [stanza.Document([], text=LONG_RUN.sub(r"\1 ", texts[n][start:end])) for n, start, end in group]
-        with torch.random.fork_rng(devices=[]):
-            found = pipeline.processors["tokenize"].bulk_process(inputs)
-        for (number, start, end), document in zip(group, found, strict=True):
-            ends[number] += [start + sentence.tokens[-1].end_char for sentence in document.sentences] + [end]
-    return ends
+    One text at a time: stanza's model reads a batch's padding, so in bulk a text's sentences depend on its neighbours.
+    """
+    import torch
+    from stanza.models.tokenization.data import TokenizationDataset
+    from stanza.models.tokenization.utils import output_predictions
+
+    model = pipeline.processors["tokenize"]
+    for start, end in blocks(text):
+        block = LONG_RUN.sub(r"\1 ", text[start:end])  # a space takes a character's place, so offsets stay
+        inputs = TokenizationDataset(
+            model.config, input_text=block, vocab=model.vocab, evaluation=True, dictionary=model.trainer.dictionary
+        )
+        with torch.random.fork_rng(devices=[]), torch.inference_mode():
+            *_, sentences = output_predictions(None, model.trainer, inputs, model.vocab, None, orig_text=block)
+        yield from (start + tokens[-1]["end_char"] for tokens in sentences)
+        yield end
 
 
 def stanza_pipeline(language: str) -> Any:
@@ -104,12 +100,7 @@ def stanza_pipeline(language: str) -> Any:
 
     def from_disk() -> Any:
         with torch.random.fork_rng(devices=[]):
-            pipeline = stanza.Pipeline(
-                language, processors="tokenize", download_method=None, use_gpu=False, verbose=False
-            )
-        # stanza's model reads a batch's padding, so a text's sentences would depend on the texts beside it.
-        pipeline.processors["tokenize"].trainer.args["batch_size"] = 1
-        return pipeline
+            return stanza.Pipeline(language, processors="tokenize", download_method=None, use_gpu=False, verbose=False)
 
     try:
         return from_disk()
@@ -143,8 +134,11 @@ class Splitter:
         known = self.known if self.remember else {}
         if new := [text for text in dict.fromkeys(texts) if text not in known]:
             self.prepare()
-            ends = stanza_ends(self.pipeline, new) if self.name == "stanza" else [list(rule_ends(t)) for t in new]
-            known |= {text: spans_between(text, found) for text, found in zip(new, ends, strict=True)}
+            with progress_bar("finding sentences", len(new), "text") as bar:
+                for text in new:
+                    ends = stanza_ends(self.pipeline, text) if self.name == "stanza" else rule_ends(text)
+                    known[text] = spans_between(text, list(ends))
+                    bar.update()
         return [known[text] for text in texts]
 
     def prepare(self) -> None:

@@ -7,6 +7,7 @@ from itertools import accumulate
 import pytest
 import stanza
 import torch
+from stanza.models.tokenization import utils
 
 from stance import InputError, sentences
 from stance.sentences import Splitter
@@ -60,18 +61,17 @@ def test_stanza_on_disk_opens_no_socket_and_leaves_the_random_state(shared, no_n
 
 
 def test_stanza_gets_bounded_input_and_loses_no_text(real_stanza, monkeypatch):
-    processor, seen = real_stanza.pipeline.processors["tokenize"], []
-    real = processor.bulk_process
-    monkeypatch.setattr(processor, "bulk_process", lambda group: seen.append([d.text for d in group]) or real(group))
-    monkeypatch.setattr(sentences, "GROUP_CHARACTERS", 30_000)
+    real, seen = utils.output_predictions, []
+    monkeypatch.setattr(utils, "output_predictions", lambda *a, **k: seen.append(k["orig_text"]) or real(*a, **k))
     texts = ["Look at " + "a" * 40_000 + " now. It is long.", "\u0085\x00 odd\u2028\u200b \x9f", "It rained. " * 2500]
+    texts.append("Blank." + "\n" * 45_000 + "After.")
     for text, spans in zip(texts, real_stanza.sentences(texts), strict=True):
         assert "".join("".join(text[start:end].split()) for start, end in spans) == "".join(text.split())
-    assert max(len(word) for group in seen for text in group for word in text.split()) <= 300
-    assert max(sum(map(len, group)) for group in seen) <= 30_000
+    assert max(len(word) for text in seen for word in text.split()) <= 300
+    assert max(map(len, seen)) <= 20_000
 
 
-def test_stanza_in_bulk_equals_stanza_one_by_one(shared, real_stanza):
+def test_our_short_cut_into_stanza_equals_its_own_pipeline(shared, real_stanza):
     texts = [row["text"] for row in read_jsonl(shared / "data/narrative-economy.jsonl")[:20]]
     plain = [
         [(s.tokens[0].start_char, s.tokens[-1].end_char) for s in real_stanza.pipeline(t).sentences] for t in texts
