@@ -1,6 +1,6 @@
 """What each command does. `given` holds the settings that its flags set.
 
-torch is imported late: a mistake in the data is reported at once, and `audit` never needs it.
+torch is imported late, because `audit` never needs it.
 """
 
 import json
