@@ -19,8 +19,11 @@ def write_predictions(path: Path, entries: list[Entry], predictions: dict[str, P
     """A row for each entry. `predictions` goes by the id of the entry's document."""
     rows = []
     for id, document, reason in entries:
-        unused = {"label": None, "probabilities": None, "confidence": None, "chunks": [], "reason": reason}
-        result: dict[str, object] = dict(unused) if reason else asdict(predictions[document.id])
+        result: dict[str, object]
+        if reason:
+            result = {"label": None, "probabilities": None, "confidence": None, "chunks": [], "reason": reason}
+        else:
+            result = asdict(predictions[document.id])
         rows.append({"id": id, "query": document.query, "votes": list(document.votes)} | result)
     if path.suffix.lower() != ".csv":
         return write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
