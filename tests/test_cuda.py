@@ -10,7 +10,7 @@ from stance.distributed import SOLO
 from stance.hardware import Hardware
 from stance.pretrained import load_encoder
 from stance.training import add_gradient, initial_state
-from tests.helpers import gradient, python, random_examples, random_passages, read_jsonl, tiny_model
+from tests.helpers import gradient, python, random_examples, random_passages, read_jsonl, tiny_flags, tiny_model
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
@@ -60,22 +60,25 @@ def test_no_micro_batch_waits_for_the_gpu(model, precision):
 
 @pytest.mark.parametrize("precision", ["auto", "fp16", "fp32"])
 def test_a_gpu_run_learns_and_scores_alike_on_the_cpu(run, flags, tmp_path, precision):
-    run("train", *flags, "--chunk", "--epochs", 6, "--device", "cuda", "--precision", precision, "--out", tmp_path)
-    log = read_jsonl(tmp_path / "log.jsonl")
-    assert log[-1]["train_loss"] < 0.8 * log[0]["train_loss"]
+    recipe = ["--chunk", "--epochs", 20, "--lr", 0.005]  # as in the CPU's test that every approach learns
+    run("train", *flags, *recipe, "--device", "cuda", "--precision", precision, "--out", tmp_path)
+    assert json.loads(run("eval", tmp_path, "--split", "train", "--json").out)["accuracy"] > 0.8
     found = [
         json.loads(run("eval", tmp_path, "--json", "--device", d, "--precision", "fp32").out) for d in ("cuda", "cpu")
     ]
     assert found[0]["cross_entropy"] == pytest.approx(found[1]["cross_entropy"], abs=1e-4)
 
 
+def test_without_dropout_a_gpu_run_follows_the_cpus(run, still_model, data, tmp_path):
+    for device in ("cpu", "cuda"):
+        run("train", *tiny_flags(still_model, data), "--chunk", "--device", device, "--out", tmp_path / device)
+    expected = [pytest.approx(line, abs=2e-3) for line in read_jsonl(tmp_path / "cpu" / "log.jsonl")]
+    assert read_jsonl(tmp_path / "cuda" / "log.jsonl") == expected
+
+
 def test_a_run_killed_on_the_gpu_resumes_on_the_cpu_and_back(run, flags, tmp_path):
     command = ["train", *flags, "--epochs", 3, "--out", tmp_path]
-    assert (
-        python(
-            "-m", "tests.faults", "SIGTERM", "step", 2, *command, "--device", "cuda", "--precision", "fp16"
-        ).returncode
-        == 143
-    )
-    assert python("-m", "tests.faults", "SIGTERM", "step", 2, *command).returncode == 143
-    assert "resuming after step 4" in run(*command, "--device", "cuda", "--precision", "fp16").err
+    on_gpu = [*command, "--device", "cuda", "--precision", "fp16"]
+    for sitting in (on_gpu, command):
+        assert python("-m", "tests.faults", "SIGTERM", "step", 2, *sitting).returncode == 143
+    assert "resuming after step 4" in run(*on_gpu).err

@@ -4,12 +4,14 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 from stance.files import locked
 from tests.helpers import ROOT, python, read_jsonl, snapshot, tiny_flags
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="binds gloo to Linux's loopback interface")
-LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"))
 
 
 def launcher(*options):
@@ -45,11 +47,14 @@ def test_a_refusal_is_said_once(flags, tmp_path):
     assert result.stderr.count("error: another process") == 1 and "[rank1]" not in result.stderr
 
 
-def test_two_nodes_need_no_common_disk_and_keep_the_global_batch(still_model, data, tmp_path, run):
-    start, flags = launcher("--nnodes", 2, "--nproc-per-node", 1), tiny_flags(still_model, data)
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+def test_two_nodes_need_no_common_disk_and_keep_the_global_batch(still_model, data, tmp_path, run, device):
+    start, flags = launcher("--nnodes", 2, "--nproc-per-node", 1), [*tiny_flags(still_model, data), "--device", device]
     own = [["--out", tmp_path / "first"], ["--out", tmp_path / "second", "--data", tmp_path / "not-there.jsonl"]]
     commands = [[sys.executable, *start, "--node-rank", n, "train.py", *flags, *own[n]] for n in range(2)]
-    nodes = [subprocess.Popen(list(map(str, command)), cwd=ROOT, env=LOOPBACK) for command in commands]
+    # NCCL lets two ranks share one GPU only if it takes them for two machines.
+    hosts = [LOOPBACK | {"NCCL_HOSTID": f"node{n}", "NCCL_NET": "Socket"} for n in range(2)]
+    nodes = [subprocess.Popen(list(map(str, commands[n])), cwd=ROOT, env=hosts[n]) for n in range(2)]
     try:
         assert [node.wait(120) for node in nodes] == [0, 0]
     finally:
