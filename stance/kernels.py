@@ -3,6 +3,7 @@
 Each has a test against its plain version, and docs/performance.md says what it is worth.
 """
 
+from collections.abc import Mapping
 from itertools import repeat
 
 import torch
@@ -93,10 +94,7 @@ class Embedding(nn.Embedding):
 
 
 class Linear(nn.Linear):
-    """y = x W^T + b. On an x86 CPU in fp32 it is run as a 1 x 1 convolution, which is the same sum.
-
-    torch gives convolutions to oneDNN and matrix products to MKL, and MKL leaves most of an AMD core unused.
-    """
+    """y = x W^T + b. On some CPUs in fp32 it is run as a 1 x 1 convolution, which is the same sum."""
 
     def forward(self, x: Tensor) -> Tensor:
         if not (x.is_cpu and AS_CONVOLUTION and len(x) >= 64) or torch.is_autocast_enabled("cpu"):
@@ -105,4 +103,12 @@ class Linear(nn.Linear):
         return F.conv2d(image, self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1).flatten(0, 2)
 
 
-AS_CONVOLUTION = torch.backends.mkldnn.is_available() and "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
+def convolution_pays(cpu: Mapping[str, object]) -> bool:
+    """torch gives convolutions to oneDNN and matrix products to MKL, which is slow on AMD's AVX-512 processors.
+
+    Without AVX-512, the convolution's backward pass is the slower by far.
+    """
+    return "AMD" in str(cpu.get("cpu_name")) and bool(cpu.get("avx512_f"))
+
+
+AS_CONVOLUTION = torch.backends.mkldnn.is_available() and convolution_pays(torch.cpu.get_capabilities())

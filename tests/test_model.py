@@ -162,6 +162,13 @@ def test_torch_accepts_our_call_of_its_flash_kernel(queries, monkeypatch):
     assert [g.shape for g in torch.autograd.grad(out.sum(), inputs)] == [x.shape for x in inputs]
 
 
+def test_the_convolution_is_for_amd_processors_with_avx512_alone():
+    assert kernels.convolution_pays({"cpu_name": "AMD EPYC", "avx512_f": True})
+    assert not kernels.convolution_pays({"cpu_name": "AMD EPYC", "avx512_f": False})
+    assert not kernels.convolution_pays({"cpu_name": "Intel Xeon", "avx512_f": True})
+    assert not kernels.convolution_pays({"cpu_name": "Apple M2"})
+
+
 def test_the_convolution_is_the_same_linear_layer(monkeypatch):
     monkeypatch.setattr(kernels, "AS_CONVOLUTION", True)
     layer, x = kernels.Linear(24, 40), torch.randn(100, 24, requires_grad=True)
