@@ -76,7 +76,7 @@ def run_eval(arguments: Namespace, given: Given) -> None:
     check_output("--report", arguments.report, (".html", ".htm"), sources, arguments.checkpoint)
 
     from stance.classifier import load, predict_documents
-    from stance.evaluation import outcomes_of, recorded_split, score, whole_file
+    from stance.evaluation import outcomes_of, recorded_split, score, warn_of_few_groups, whole_file
     from stance.predictions_file import write_predictions
 
     split = arguments.split or (None if "data" in given else "test")
@@ -96,6 +96,7 @@ def run_eval(arguments: Namespace, given: Given) -> None:
     scored = [predictions[document.id] for document in voted]
     outcomes = outcomes_of(voted, scored, classifier.labels)
     metrics = score(outcomes, voted, classifier.labels, settings.split_by)
+    warn_of_few_groups(voted, settings.split_by)
 
     if arguments.predictions:
         write_predictions(arguments.predictions, entries, predictions)

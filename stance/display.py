@@ -46,7 +46,7 @@ def show_scores(metrics: dict[str, Any], settings: Settings) -> str:
     return "\n\n".join([
         rows(TABLE_1, ["Approach", "Model", "Chunking"], run),
         rows(AGAINST_VOTES, [""], ["against all votes"]),
-        f"{metrics['documents']:,} documents; the {metrics['ties']:,} with tied votes are left out of Acc. to F1.",
+        f"Documents: {metrics['documents']:,}. Tied, and left out of Acc. to F1: {metrics['ties']:,}.",
     ])  # fmt: skip
 
 
@@ -81,7 +81,8 @@ def show_audit(found: dict[str, Any], files: dict[str, dict[str, list[str]]], ma
     words = found["words"]
     facts = [
         ["Rows", f"{found['rows']:,}"],
-        ["Documents", f"{found['documents']:,}, on {found['queries']:,} queries"],
+        ["Documents", f"{found['documents']:,}"],
+        ["Queries", f"{found['queries']:,}"],
         ["Left out", counted(found["dropped"])],
         ["Votes not counted", counted(found["ignored_votes"])],
         ["Splits", counted(found["splits"])],
@@ -93,7 +94,7 @@ def show_audit(found: dict[str, Any], files: dict[str, dict[str, list[str]]], ma
         ["Agreement", show_agreement(found)],
     ]
     majority = [*found["majority"].items(), ("(tie)", found["ties"])]
-    sections = ["\n".join(show_columns(files)), columns(facts if found["documents"] else facts[:4])]
+    sections = ["\n".join(show_columns(files)), columns(facts if found["documents"] else facts[:5])]
     if found["documents"]:
         sections += [f"All votes\n{bars(list(found['votes'].items()))}", f"Majority label\n{bars(majority)}"]
     return "\n\n".join(filter(None, sections))

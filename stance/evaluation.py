@@ -15,6 +15,8 @@ from stance.data.documents import Document
 from stance.metrics import Outcomes, evaluate
 from stance.predict import Prediction
 
+FEW_GROUPS = 30
+
 
 def recorded_split(record: Record, split: str, reading: dict[str, Any]) -> tuple[Corpus, list[Entry]]:
     """A split of the run's own data, which `reading` may place elsewhere."""
@@ -52,8 +54,9 @@ def whole_file(record: Record, reading: dict[str, Any]) -> tuple[Corpus, list[En
         warn("the model was trained with queries and these documents have none; give --query or --query-column")
     if corpus.dropped:
         warn("not predicted: " + ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items()))
-    # A table with a row for each vote repeats an id, and gets one row for it.
-    return corpus, list({(entry.id, entry.document.id): entry for entry in corpus.entries}.values())
+    # A table with a row for each vote gets one row for an id. Rows without votes all stay, to line up with the file's.
+    rows = {(e.id, e.document.id) if e.document.votes else n: e for n, e in enumerate(corpus.entries)}
+    return corpus, list(rows.values())
 
 
 def outcomes_of(documents: list[Document], predictions: list[Prediction], labels: list[str]) -> Outcomes:
@@ -69,6 +72,13 @@ def outcomes_of(documents: list[Document], predictions: list[Prediction], labels
 def bootstrap_groups(documents: list[Document], split_by: str) -> list[str]:
     """Resample the unit that the split drew: documents of one text, or of one query, are not independent."""
     return [document.query if split_by == "query" else document.text_key for document in documents]
+
+
+def warn_of_few_groups(documents: list[Document], split_by: str) -> None:
+    """A bootstrap knows only the sample: six right answers in six get the interval 100 to 100."""
+    if 1 < (count := len(set(bootstrap_groups(documents, split_by)))) < FEW_GROUPS:
+        unit = "queries" if split_by == "query" else "texts"
+        warn(f"the intervals rest on only {count} {unit}; with under {FEW_GROUPS}, expect them to be too narrow")
 
 
 def score(outcomes: Outcomes, documents: list[Document], labels: list[str], split_by: str) -> dict[str, Any]:

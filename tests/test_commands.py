@@ -175,6 +175,20 @@ def test_every_input_id_gets_its_row(checkpoint, run, refused, tmp_path):
     assert "line 1: the model does not know the label 'unsure'" in refused(*command)
 
 
+def test_predictions_line_up_with_a_table_that_has_no_ids_and_repeats_a_text(checkpoint, run, tmp_path):
+    (tmp_path / "new.csv").write_text("query,text\nplan?,Good.\nplan?,Bad.\nplan?,Good.\ntoll?,Bad.\n")
+    run("eval", checkpoint, "--data", tmp_path / "new.csv", "--predictions", tmp_path / "p.jsonl")
+    found = read_jsonl(tmp_path / "p.jsonl")
+    assert [row["query"] for row in found] == ["plan?", "plan?", "plan?", "toll?"]
+    assert found[0] == found[2] != found[1]
+
+
+@pytest.mark.parametrize("texts, warned", [(29, True), (30, False)])
+def test_intervals_from_few_texts_come_with_a_warning(checkpoint, run, tmp_path, texts, warned):
+    result = run("eval", checkpoint, "--data", write_jsonl(tmp_path / "new.jsonl", tiny_rows(texts)))
+    assert (f"the intervals rest on only {texts} texts" in result.err) == warned
+
+
 def test_a_new_user_trains_on_mturk_then_labels_a_csv_without_votes(model, run, tmp_path):
     trained = run("train", *tiny_flags(model, INPUTS / "mturk.csv"), "--max-length", 64, "--out", tmp_path / "ckpt")
     assert "votes = 'Answer.stance.label'" in trained.err and "12 documents" in trained.err

@@ -11,7 +11,7 @@ from stance.checkpoint import FORMAT, Record
 from stance.config import Settings
 from stance.console import InputError
 from stance.data.splits import Splits
-from stance.evaluation import bootstrap_groups, outcomes_of, score
+from stance.evaluation import bootstrap_groups, outcomes_of, score, warn_of_few_groups
 from stance.files import read_json
 from stance.metrics import Outcomes
 from stance.predict import Prediction
@@ -39,6 +39,7 @@ def gather(
 ) -> tuple[dict[str, Any], list[list[Prediction]]]:
     """results.json, and the predictions of each of its `runs`. A rate that is not chosen is never scored on test."""
     test = splits["test"]
+    warn_of_few_groups(test, settings.split_by)
     stored: dict[Run, Record] = {run: read_json(folder / RESULT) for run, folder in folders.items()}
     losses = {run: result["best"]["val_loss"] for run, result in stored.items()}
     runs, predictions = [], []
