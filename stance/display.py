@@ -78,25 +78,24 @@ def show_audit(found: dict[str, Any], files: dict[str, dict[str, list[str]]], ma
         total = sum(count for _, count in counts) or 1
         return columns([[name, f"{n:,}", f"{n / total:.0%}", "#" * round(40 * n / total)] for name, n in counts], "  ")
 
-    words = found["words"]
     facts = [
         ["Rows", f"{found['rows']:,}"],
         ["Documents", f"{found['documents']:,}"],
         ["Queries", f"{found['queries']:,}"],
         ["Left out", counted(found["dropped"])],
         ["Votes not counted", counted(found["ignored_votes"])],
-        ["Splits", counted(found["splits"])],
-        [
-            "Words",
-            f"least {words['min']}, median {words['median']}, nine in ten up to {words['p90']}, most {words['max']}",
-        ],
-        ["Need chunking", f"about {found['need_chunking']:,} at --max-length {max_length}"],
-        ["Agreement", show_agreement(found)],
     ]
-    majority = [*found["majority"].items(), ("(tie)", found["ties"])]
-    sections = ["\n".join(show_columns(files)), columns(facts if found["documents"] else facts[:5])]
+    charts = []
     if found["documents"]:
-        sections += [f"All votes\n{bars(list(found['votes'].items()))}", f"Majority label\n{bars(majority)}"]
+        facts += [
+            ["Splits", counted(found["splits"])],
+            ["Words", "least {min}, median {median}, nine in ten up to {p90}, most {max}".format_map(found["words"])],
+            ["Need chunking", f"about {found['need_chunking']:,} at --max-length {max_length}"],
+            ["Agreement", show_agreement(found)],
+        ]
+        majority = [*found["majority"].items(), ("(tie)", found["ties"])]
+        charts = [f"All votes\n{bars(list(found['votes'].items()))}", f"Majority label\n{bars(majority)}"]
+    sections = ["\n".join(show_columns(files)), columns(facts), *charts]
     return "\n\n".join(filter(None, sections))
 
 
