@@ -5,11 +5,16 @@ import json
 import shutil
 
 import pytest
+from safetensors.torch import load_file
+from torch.testing import assert_close
 
 import stance
 from stance.config import Settings
 from stance.data import load_corpus
-from tests.helpers import ROOT, read_jsonl, tiny_rows
+from stance.data.documents import digest
+from stance.data.named import NAMED_SETS
+from stance.data.splits import split_documents
+from tests.helpers import INPUTS, ROOT, read_jsonl, tiny_rows
 
 FORMAT_1 = ROOT / "tests" / "format-1"  # written by release 1.0.0, and never to be written again
 
@@ -81,3 +86,60 @@ def test_a_newer_format_is_refused(flags, refused, tmp_path, folder, file):
     )
     for command in commands:
         assert "has format 2" in refused(*command, copy)
+
+
+UNFINISHED = [
+    "--model",
+    "encoder",
+    "--data",
+    "data.jsonl",
+    "--chunk",
+    "--max-length",
+    "32",
+    "--batch-size",
+    "16",
+    "--epochs",
+    "3",
+    "--lr",
+    "0.005",
+    "--splitter",
+    "rules",
+    "--device",
+    "cpu",
+    "--precision",
+    "fp32",
+]
+
+
+@pytest.fixture
+def unfinished(tmp_path, monkeypatch, no_network):
+    copy = shutil.copytree(FORMAT_1 / "unfinished", tmp_path / "copy")
+    shutil.copy(FORMAT_1 / "data.jsonl", copy)
+    monkeypatch.chdir(copy)
+    return copy
+
+
+def test_an_unfinished_format_1_run_resumes_to_the_unbroken_runs_weights(run, unfinished):
+    assert "resuming after step 12" in run("train", *UNFINISHED, "--out", "run").err
+    found, expected = (load_file(f"{folder}/model.safetensors") for folder in ("run", "unbroken"))
+    # A key's bias has no effect on attention. Its gradient is rounding error, which Adam scales up to whole steps.
+    for weights in (found, expected):
+        for layer in (0, 1):
+            del weights[f"bert.encoder.layer.{layer}.attention.self.key.bias"]
+    assert_close(found, expected, atol=1e-4, rtol=0)
+    assert_holds(read_jsonl("run/log.jsonl"), read_jsonl("unbroken/log.jsonl"))
+
+
+def test_an_unfinished_format_1_study_resumes_to_the_unbroken_studys_results(run, unfinished):
+    found = run("study", *UNFINISHED, "--approaches", "baseline-matched", "soft", "--seed", 42, "--json")
+    assert "1 finished, 1 to make" in found.err and "resuming after step 12" in found.err
+    assert_holds(json.loads(found.out), json.loads((unfinished / "unbroken/results.json").read_text()))
+
+
+@pytest.mark.parametrize("name, pinned", json.loads((FORMAT_1 / "fingerprints.json").read_text()).items())
+def test_data_keeps_its_fingerprint_and_its_split(request, monkeypatch, name, pinned):
+    if name in NAMED_SETS:
+        monkeypatch.setenv("STANCE_DATA", str(request.getfixturevalue("shared") / "data"))
+    corpus = load_corpus(Settings(data=name if name in NAMED_SETS else str(INPUTS / name)))
+    ids = [document.id for split in split_documents(corpus.documents, 0, "text").values() for document in split]
+    assert {"fingerprint": corpus.fingerprint, "split": digest(*ids)} == pinned
