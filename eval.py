@@ -2,7 +2,7 @@
 
 import sys
 
-from stance.cli import main
+from stance.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main(["eval", *sys.argv[1:]]))

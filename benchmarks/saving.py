@@ -10,7 +10,8 @@ from benchmarks.common import MEGABYTE
 
 def main() -> int:
     began = time.perf_counter()
-    from stance import cli, resume
+    from stance.cli import main as cli
+    from stance.runs import resume
 
     save_state, saves = resume.save_state, []
 

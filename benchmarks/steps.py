@@ -7,7 +7,6 @@ gets them as those batches; `trainer` and `stance` get them shuffled. One more b
 
 import argparse
 import json
-import os
 import pickle
 import statistics
 import tempfile
@@ -19,19 +18,20 @@ import numpy as np
 import torch
 
 from benchmarks.common import median_and_spread, parser_with_data, run_python
-from stance import kernels
+from stance.cli.main import limit_kernel_cache
 from stance.config import Settings
-from stance.data import load_corpus
+from stance.data.loading import load_corpus
 from stance.data.splits import split_documents
-from stance.distributed import SOLO
-from stance.experiment import encode_splits, lessons
-from stance.hardware import DTYPES, Hardware, choose_hardware
-from stance.hub import model_folder
-from stance.perspectives import Example
-from stance.predict import chunk_probabilities
-from stance.pretrained import load_encoder, read_architecture
-from stance.sentences import Splitter
-from stance.training import add_gradient, initial_state, update_weights
+from stance.model import kernels
+from stance.model.hardware import DTYPES, Hardware, choose_hardware
+from stance.model.hub import model_folder
+from stance.model.inference import chunk_probabilities
+from stance.model.pretrained import load_encoder, read_config
+from stance.runs.experiment import build_examples, encode_splits
+from stance.text.sentences import Splitter
+from stance.training.distributed import ONE_PROCESS
+from stance.training.loop import add_gradient, initial_state, update_weights
+from stance.training.perspectives import Example
 
 Batches = list[list[Example]]
 
@@ -48,7 +48,9 @@ def choose_batches(options: argparse.Namespace) -> dict[str, Batches]:
     settings, size = Settings(data=options.data, model=options.model, chunk=True), options.batch_size
     corpus = load_corpus(settings)
     splits = split_documents(corpus.documents, 0, "text")
-    examples, _ = lessons(splits, encode_splits(splits, settings, Splitter("rules", "en")), corpus.labels, settings)
+    examples, _ = build_examples(
+        splits, encode_splits(splits, settings, Splitter("rules", "en")), corpus.labels, settings
+    )
     lengths = [len(example.passage.ids) for example in examples]
     order = get_length_grouped_indices(lengths, size, generator=torch.Generator().manual_seed(0))
     every = [[examples[i] for i in order[start : start + size]] for start in range(0, len(order) - size + 1, size)]
@@ -91,7 +93,7 @@ def time_stance(folder: Path, batches: Batches, rounds: int, hardware: Hardware)
     state.optimizer.param_groups[0]["lr"] = 4e-5
     marks = []
     for step, batch in enumerate(batches[:1] + batches[1:] * rounds):
-        loss = add_gradient(state.model, state, batch, hardware, SOLO)
+        loss = add_gradient(state.model, state, batch, hardware, ONE_PROCESS)
         update_weights(state)
         loss.item()
         if step % (len(batches) - 1) == 0:
@@ -167,10 +169,10 @@ def matmul_peak(hardware: Hardware) -> float:
 
 def operations(folder: Path, examples: list[Example]) -> float:
     """Multiplications and additions in our forward pass, the shortened last layer allowed for."""
-    shape, total = read_architecture(folder), 0.0
-    qkv, rest = 6 * shape.width**2, 2 * shape.width**2 + 4 * shape.width * shape.inner_width
+    config, total = read_config(folder), 0.0
+    qkv, rest = 6 * config.width**2, 2 * config.width**2 + 4 * config.width * config.inner_width
     for length in (len(example.passage.ids) for example in examples):
-        total += shape.layers * length * qkv + ((shape.layers - 1) * length + 1) * (rest + 4 * length * shape.width)
+        total += config.layers * length * qkv + ((config.layers - 1) * length + 1) * (rest + 4 * length * config.width)
     return total
 
 
@@ -188,9 +190,8 @@ def main() -> None:
         Settings(precision=options.precision, device="cuda" if torch.cuda.is_available() else "cpu")
     )
     if options.batches:
-        if not options.contenders[0].startswith("stance"):  # the peer keeps oneDNN's own, larger, kernel cache
-            os.environ.pop("ONEDNN_PRIMITIVE_CACHE_CAPACITY", None)
-            os.environ.pop("LRU_CACHE_CAPACITY", None)
+        if options.contenders[0].startswith("stance"):  # as our commands do; the peer keeps oneDNN's own, larger, cache
+            limit_kernel_cache()
         return contend(options, hardware)
 
     batches, peak = choose_batches(options), matmul_peak(hardware)

@@ -1,26 +1,43 @@
 """Multi-perspective stance detection on long documents.
 
-    model = stance.load("ckpt")
+    model = stance.train("labels.csv", approach="soft", chunk=True)
+    stance.evaluate(model)["f1"]
     model.predict("Should the city toll its bridges?", article).label
 
 The names in `__all__` are the Python interface. Every module of the package is internal.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from stance.console import InputError
+from stance.errors import InputError, InputWarning
+
+__version__ = "1.1.0"
+__all__ = [
+    "ChunkPrediction",
+    "Classifier",
+    "InputError",
+    "InputWarning",
+    "Prediction",
+    "audit",
+    "evaluate",
+    "load",
+    "study",
+    "train",
+]
 
 if TYPE_CHECKING:
-    from stance.classifier import Classifier, load
-    from stance.predict import ChunkPrediction, Prediction
+    from stance.api import audit, evaluate, load, study, train
+    from stance.runs.classifier import Classifier
+    from stance.scoring.pooling import ChunkPrediction, Prediction
+else:
 
-__version__ = "1.0.0"
-__all__ = ["ChunkPrediction", "Classifier", "InputError", "Prediction", "load"]
+    def __getattr__(name: str) -> object:
+        """Import NumPy and torch at first use, so that `import stance` and `--help` are instant."""
+        if name not in __all__:
+            raise AttributeError(f"module 'stance' has no attribute {name!r}")
+        homes = {"Classifier": "runs.classifier", "Prediction": "scoring.pooling", "ChunkPrediction": "scoring.pooling"}
+        return getattr(import_module(f"stance.{homes.get(name, 'api')}"), name)
 
-
-def __getattr__(name: str) -> Any:
-    """Import torch at first use, so that `import stance` and `--help` are instant."""
-    if name in __all__:
-        return getattr(import_module("stance.classifier" if name in ("Classifier", "load") else "stance.predict"), name)
-    raise AttributeError(f"module 'stance' has no attribute {name!r}")
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,10 +1,11 @@
 """The settings of a run. Each field is a flag of `train`, defined here and nowhere else."""
 
 import math
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from stance.console import InputError
+from stance.errors import InputError
 
 MODELS = {
     "bert": "google-bert/bert-base-uncased",
@@ -16,7 +17,8 @@ MODELS = {
 APPROACHES = ("baseline", "multi", "soft", "disputed")
 POOLS = ("mean", "vote")
 SPLITS = ("train", "val", "test")
-SAMPLE_PRESET: dict[str, Any] = {"model": "minilm", "max_length": 64, "epochs": 2, "lr": 1e-4}
+IN_MEMORY = "<rows in memory>"  # stands for the data, where Python handed it over
+SAMPLE_PRESET = {"model": "minilm", "max_length": 64, "epochs": 2, "lr": 1e-4}
 READING = ("query_column", "text_column", "vote_columns", "query", "encoding")  # how to read a data file
 
 MAX_CHARACTERS = 2_000_000  # in one document
@@ -25,7 +27,9 @@ MAX_LABELS = 1_000
 
 def flag(default: Any, help: str, *, least: int | None = None, **argparse_options: Any) -> Any:
     """A field that carries its own help text and lower bound."""
-    options = {"help": help, **argparse_options} | ({"type": int, "metavar": "N"} if least is not None else {})
+    options = {"help": help, **argparse_options}
+    if least is not None:
+        options |= {"type": int, "metavar": "N"}
     return field(default=default, metadata={"least": least, "argparse": options})
 
 
@@ -69,7 +73,7 @@ class Settings:
         for setting in fields(self):
             value, least = getattr(self, setting.name), setting.metadata["least"]
             choices = setting.metadata["argparse"].get("choices")
-            if None not in (value, least) and not least <= value < 2**32:
+            if value is not None and least is not None and not least <= value < 2**32:
                 raise InputError(f"{dashed(setting.name)} must be at least {least} and under 2^32, not {value}")
             if choices and value not in choices:
                 raise InputError(f"{dashed(setting.name)} must be one of {', '.join(choices)}, not {value!r}")
@@ -79,3 +83,12 @@ class Settings:
             raise InputError(f"--overlap must be at least 0 and under 1, not {self.overlap}")
         if self.query is not None and self.query_column is not None:
             raise InputError("give --query or --query-column, not both")
+
+
+def overridden(settings: Settings, options: Mapping[str, object]) -> Settings:
+    """The settings, with whichever of the options are settings put in."""
+    changes: dict[str, Any] = {name: value for name, value in options.items() if name in SETTING_NAMES}
+    return replace(settings, **changes)
+
+
+SETTING_NAMES = tuple(setting.name for setting in fields(Settings))

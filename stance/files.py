@@ -4,14 +4,14 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
 
-from stance.console import InputError
+from stance.errors import InputError
 
 LOCK = ".stance.lock"
 PARTIAL = ".stance-partial"
@@ -33,8 +33,8 @@ def read_text(path: Path, encoding: str) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """One of our own JSON files, or a model's."""
+def read_json(path: Path) -> Mapping[str, Any]:
+    """Someone else's JSON object, such as a model's config.json. Our own go through `read_record`."""
     try:
         return dict(json.loads(path.read_bytes()))
     except OSError as error:

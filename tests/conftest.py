@@ -1,12 +1,14 @@
 import os
 import socket
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from stance.cli import main
+from stance.cli.main import main
+from stance.errors import InputWarning
 from tests.helpers import snapshot, tiny_flags, tiny_model, tiny_rows, write_jsonl
 
 settings.register_profile(
@@ -92,3 +94,10 @@ def no_network(monkeypatch):
 
     monkeypatch.setattr(socket.socket, "connect", connect)
     monkeypatch.setattr(socket, "getaddrinfo", connect)
+
+
+@pytest.fixture
+def warned():
+    """The text of our warnings so far."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield lambda: "\n".join(str(warning.message) for warning in caught if warning.category is InputWarning)

@@ -8,12 +8,13 @@ import signal
 import sys
 from itertools import count
 
-from stance import experiment, resume, training
-from stance.cli import main
+from stance.cli.main import main
+from stance.runs import experiment, resume
+from stance.training import loop
 
 POINTS = {
-    "step": (training, "update_weights"),
-    "validation": (training, "validation_loss"),
+    "step": (loop, "update_weights"),
+    "validation": (loop, "validation_loss"),
     "mid-save": (resume, "save_file"),
     "before-weights": (resume, "save_weights"),
     "before-finish": (experiment, "finish"),
@@ -33,11 +34,11 @@ if __name__ == "__main__":
         return original(*arguments)
 
     setattr(module, attribute, faulty)
-    update = training.update_weights
+    update = loop.update_weights
 
     def timed(state):
         resume.SAVE_EVERY_SECONDS = 0 if next(steps) % 3 == 0 else 300
         return update(state)
 
-    training.update_weights = timed
+    loop.update_weights = timed
     sys.exit(main(command))

@@ -1,5 +1,6 @@
 """Tiny models, tiny data and ways to run a command, for every test file."""
 
+import csv
 import json
 import random
 import string
@@ -8,6 +9,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
+import torch
+
+from stance.cli.parser import build_parser
+from stance.model.hardware import Hardware
 
 ROOT = Path(__file__).parent.parent
 INPUTS = ROOT / "tests" / "inputs"
@@ -87,32 +93,60 @@ def snapshot(folder):
 
 
 def random_passages(lengths, vocabulary=80):
-    from stance.passages import Passage
+    from stance.text.passages import Passage
 
     generator = np.random.default_rng(0)
     return [Passage(generator.integers(4, vocabulary, n, dtype=np.int32), min(3, n), 0, n, n) for n in lengths]
 
 
 def random_examples(lengths):
-    from stance.perspectives import Example
+    from stance.training.perspectives import Example
 
     targets = np.random.default_rng(1).multinomial(3, [1 / 3] * 3, len(lengths)).astype(np.float32)
     return [Example(passage, target) for passage, target in zip(random_passages(lengths), targets, strict=True)]
 
 
-def gradient(folder, examples, hardware, team=None, steps=1):
+def gradient(folder, examples, hardware, ranks=None, steps=1):
     """The loss and the flat gradient of one batch, from the second of `steps` passes on in kept buffers."""
     import torch
 
-    from stance.distributed import SOLO
-    from stance.pretrained import load_encoder
-    from stance.training import add_gradient, initial_state
+    from stance.model.pretrained import load_encoder
+    from stance.training.distributed import ONE_PROCESS
+    from stance.training.loop import add_gradient, initial_state
 
-    team = team or SOLO
+    ranks = ranks or ONE_PROCESS
     state = initial_state(load_encoder(folder, 3, 0), hardware)
-    model = team.wrap(state.model)
+    model = ranks.wrap(state.model)
     for _ in range(steps):
         state.optimizer.zero_grad(set_to_none=False)
-        loss = add_gradient(model, state, examples, hardware, team)
+        loss = add_gradient(model, state, examples, hardware, ranks)
     state.scaler.unscale_(state.optimizer)
-    return team.sum(loss.item()), torch.cat([p.grad.flatten() for p in state.model.parameters()]).cpu()
+    return ranks.sum(loss.item()), torch.cat([p.grad.flatten() for p in state.model.parameters()]).cpu()
+
+
+CPU = torch.device("cpu")
+
+
+FP32 = Hardware(CPU, "fp32")
+
+
+def read_csv(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def assert_holds(found, stored):
+    """Everything that was stored is still there. A later release may add keys."""
+    if isinstance(stored, dict):
+        for key in stored:
+            assert_holds(found[key], stored[key])
+    elif isinstance(stored, list):
+        for pair in zip(found, stored, strict=True):
+            assert_holds(*pair)
+    else:
+        assert found == pytest.approx(stored, abs=1e-5)
+
+
+def flags_of(command):
+    commands = next(action for action in build_parser()._actions if action.dest == "command")
+    return {flag for action in commands.choices[command]._actions for flag in action.option_strings} - {"-h", "--help"}

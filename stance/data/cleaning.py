@@ -2,11 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from stance.config import MAX_CHARACTERS, SPLITS
-from stance.console import InputError, listed, warn
-from stance.data.documents import Document, Row, digest, squeeze
+from stance.data.documents import Document, digest
+from stance.data.formats.rows import Columns, Row, squeeze
+from stance.errors import InputError, listed, warn
 
 BROKEN_LINK = {"link-broken", "link-not-working"}
 LOOKS_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?"}
@@ -26,7 +28,7 @@ class Corpus:
     entries: list[Entry]  # one for each row, in the file's order
     dropped: dict[str, int]  # reason -> documents
     ignored_votes: dict[str, int]  # reason -> votes
-    columns: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    columns: Columns = field(default_factory=dict)
 
     @property
     def labels(self) -> list[str]:
@@ -51,7 +53,8 @@ def clean(rows: list[Row], max_words: int, keep_unvoted: bool = False) -> Corpus
     groups: dict[str, list[Row]] = {}
     for number, row in enumerate(rows):
         text = squeeze(row.text)
-        if not text and row.votes and ((row.id, row.query) in with_text or not row.query and row.id in ids_with_text):
+        has_text_elsewhere = (row.id, row.query) in with_text if row.query else row.id in ids_with_text
+        if row.votes and not text and has_text_elsewhere:
             raise InputError(f"{row.where}: a vote on {row.id!r} has no text, though another row has. Fill it in")
         keys.append(digest(row.query, text) if text else digest(row.query, "", row.id or number))
         groups.setdefault(keys[-1], []).append(row)
@@ -99,8 +102,8 @@ def merge(key: str, rows: list[Row], ignored: Counter[str]) -> Document:
             by_person.setdefault(vote.annotator, []).append(vote.label)
     for person, given in by_person.items():
         # An annotator counts once. Between differing votes a hash chooses, which favours no label.
-        counted = BROKEN_LINK.intersection(given) or set(given)
-        labels.append(min((digest(key, person, label) if len(counted) > 1 else "", label) for label in counted)[1])
+        options = list(BROKEN_LINK.intersection(given) or set(given))
+        labels.append(options[0] if len(options) == 1 else min(options, key=partial(digest, key, person)))
         ignored["repeated"] += given.count(labels[-1]) - 1
         ignored["conflicting"] += len(given) - given.count(labels[-1])
     split = max((row.split for row in rows if row.split), key=SPLITS.index, default=None)

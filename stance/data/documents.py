@@ -1,38 +1,18 @@
-"""A row, as a file gives it, and a document, as training sees it."""
+"""A document, as training sees it: a query, a text and all the votes on them."""
 
 import hashlib
-import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+import numpy as np
 
-def squeeze(text: str) -> str:
-    """One spelling for texts that differ only in white space, or in how an accent is encoded."""
-    return unicodedata.normalize("NFC", " ".join(text.split()))
+from stance.data.formats.rows import squeeze
 
 
 def digest(*parts: object) -> str:
     """A short hash that is the same on every machine. Checkpoints store it, so it must never change."""
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:16]
-
-
-class Vote(NamedTuple):
-    label: str
-    annotator: str = ""  # empty where the file does not say
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    """Every layout becomes these, so that each cleaning rule exists once."""
-
-    id: str
-    query: str
-    text: str
-    votes: tuple[Vote, ...]
-    split: str | None = None
-    where: str = ""  # file and line, for messages
-    rejected: bool = False  # its votes were rejected or cancelled on the annotation platform
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,3 +43,13 @@ class Document:
         """The label with the most votes, or None where the top votes tie."""
         top = self.top_labels
         return top[0] if len(top) == 1 else None
+
+
+def vote_counts(documents: Sequence[Document], labels: Sequence[str]) -> np.ndarray:
+    """(N, K): how many votes each document has for each label."""
+    column = {label: k for k, label in enumerate(labels)}
+    counts = np.zeros((len(documents), len(labels)))
+    for row, document in zip(counts, documents, strict=True):
+        for vote in document.votes:
+            row[column[vote]] += 1
+    return counts

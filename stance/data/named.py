@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from stance.config import Settings
-from stance.console import InputError, note
-from stance.data.cells import as_label
-from stance.data.documents import Row, Vote
-from stance.data.reading import Source, read_file, read_split_files, read_table
+from stance.console import note
+from stance.data.formats.cells import as_label
+from stance.data.formats.reading import read_file, read_split_files, read_table
+from stance.data.formats.rows import Row, Source, Vote
+from stance.errors import InputError
 from stance.files import read_json, read_text, replacing
 
 HOST = "https://raw.githubusercontent.com"

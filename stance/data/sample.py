@@ -8,7 +8,7 @@ import random
 import tomllib
 from importlib.resources import files
 
-from stance.data.documents import Row, Vote
+from stance.data.formats.rows import Row, Vote
 
 NOTICE = (
     "the sample is synthetic and model-labelled: it shows that the pipeline works, and is no evidence for the paper"

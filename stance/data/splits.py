@@ -3,8 +3,8 @@
 from collections import Counter
 
 from stance.config import SPLITS
-from stance.console import warn
 from stance.data.documents import Document, digest
+from stance.errors import warn
 
 SHARES = {"train": 0.70, "val": 0.15, "test": 0.15}
 Splits = dict[str, list[Document]]
@@ -43,7 +43,8 @@ def linked_by_query(texts: dict[str, list[Document]]) -> list[list[str]]:
 
     def root(query: str) -> str:
         while parent.setdefault(query, query) != query:
-            parent[query] = query = parent[parent[query]]
+            parent[query] = parent[parent[query]]  # halve the path, so that the next search is short
+            query = parent[query]
         return query
 
     for first, *others in texts.values():

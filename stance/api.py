@@ -1,0 +1,219 @@
+"""The public functions. Options are the flags' names as keywords, and a mistake raises `InputError`.
+
+Where a command prints more than its function returns, both call the `..._in_full` that stands under the function.
+torch is imported late, because `audit` never needs it.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, Never, Unpack
+
+from stance.config import IN_MEMORY, READING, SAMPLE_PRESET, SPLITS, Settings, dashed, overridden
+from stance.console import is_rank_zero, note
+from stance.data.cleaning import Corpus
+from stance.data.formats.memory import DataFrame, table_from_memory
+from stance.data.formats.rows import Columns, Table
+from stance.data.loading import load_corpus, why_untrainable
+from stance.data.sample import NOTICE
+from stance.data.splits import Splits, split_documents
+from stance.errors import InputError, listed, warn
+from stance.files import write_text
+from stance.options import (
+    AnyPath,
+    AuditOptions,
+    EvaluateOptions,
+    StudyOptions,
+    TrainOptions,
+    as_path,
+    checked,
+    library_call,
+)
+from stance.reports.results import Results
+from stance.reports.terminal import show_columns, show_short_audit
+from stance.runs.auditing import Audit, audit_corpus
+from stance.runs.checkpoint import RUN, check_ours, read_finished_run
+from stance.runs.outputs import output_file
+from stance.runs.predictions_file import write_predictions
+from stance.runs.record import RunRecord
+from stance.runs.selection import recorded_split, whole_file
+from stance.scoring.summary import Scores
+
+if TYPE_CHECKING:
+    from stance.runs.classifier import Classifier
+    from stance.runs.evaluation import Evaluation
+
+Data = AnyPath | Iterable[Mapping[str, Any]] | DataFrame | None  # a file, a folder, a named set, rows, or the sample
+
+
+def audit(data: Data = None, **options: Unpack[AuditOptions]) -> Audit:
+    """What training would see in the data: its documents, votes and agreement, and what is left out."""
+    return audit_in_full(data, options)[0]
+
+
+def audit_in_full(data: Data, options: AuditOptions) -> tuple[Audit, Columns, Settings]:
+    options = checked(options, AuditOptions)
+    with library_call(options.get("quiet", False)):
+        settings, table = settings_for(data, options)
+        corpus = load_corpus(settings, table)
+        splits = split_documents(corpus.documents, settings.split_seed, settings.split_by)
+        if problem := why_untrainable(corpus, splits, settings):
+            warn(f"training would refuse this: {problem}")
+        return audit_corpus(corpus, splits, settings.max_length), corpus.columns, settings
+
+
+def train(data: Data = None, out: AnyPath = "ckpt", **options: Unpack[TrainOptions]) -> "Classifier":
+    """Fine-tune an encoder on the votes, into the folder `out`. The same call again resumes.
+
+    Ctrl-C saves the run, and then raises `KeyboardInterrupt`.
+    """
+    train_in_full(data, out, options)
+    return load(out, device=options.get("device") or "auto", quiet=bool(options.get("quiet")))
+
+
+def train_in_full(data: Data, out: AnyPath, options: TrainOptions) -> RunRecord:
+    options, out = checked(options, TrainOptions), as_path(out, "out")
+    with library_call(options.get("quiet", False)):
+        if is_rank_zero():
+            check_ours(out, RUN)
+        settings, table = settings_for(data, options)
+
+        from stance.model.hardware import choose_hardware
+        from stance.runs.experiment import run_experiment
+        from stance.training.distributed import join_ranks
+
+        hardware, overwrite = choose_hardware(settings), options.get("overwrite", False)
+        with join_ranks(hardware.device) as ranks:
+            corpus, splits = ranks.on_rank_zero(lambda: training_data(settings, table))
+            return run_experiment(settings, corpus, splits, out, hardware, overwrite=overwrite, ranks=ranks)
+
+
+def load(
+    path: AnyPath,
+    *,
+    device: str = "auto",
+    precision: str = "fp32",
+    splitter: str | None = None,
+    pool: str = "mean",
+    quiet: bool = False,
+    **unknown: Never,
+) -> "Classifier":
+    """Open the checkpoint that `train` wrote. The options are `eval`'s flags.
+
+    The precision is fp32 unless asked, so that a text's result does not depend on its neighbours in a batch.
+    """
+    if unknown:
+        raise InputError(f"load has no option {listed(unknown)}. It has device, precision, splitter, pool and quiet")
+    with library_call(quiet):
+        from stance.runs.classifier import Classifier
+
+        return Classifier(as_path(path, "the checkpoint"), device, precision, splitter, pool, quiet)
+
+
+def evaluate(
+    checkpoint: "AnyPath | Classifier",
+    data: Data = None,
+    split: Literal["train", "val", "test"] | None = None,
+    **options: Unpack[EvaluateOptions],
+) -> Scores:
+    """Score a model on its run's test split, on another `split`, or on all of `data`.
+
+    With both, `data` is the run's own data again: that is how to score a run that was trained on rows in memory.
+    """
+    return evaluate_in_full(checkpoint, data, split, options).scores
+
+
+def evaluate_in_full(
+    checkpoint: "AnyPath | Classifier", data: Data, split: str | None, options: EvaluateOptions
+) -> "Evaluation":
+    options = checked(options, EvaluateOptions)
+    if split is not None and split not in SPLITS:
+        raise InputError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
+    with library_call(options.get("quiet", False)):
+        from stance.reports.pages import eval_report
+        from stance.runs.classifier import Classifier, checkpoint_of, reconfigured
+        from stance.runs.evaluation import evaluate_selection
+
+        if isinstance(checkpoint, Classifier):
+            folder, record = checkpoint_of(checkpoint)
+        else:
+            folder = as_path(checkpoint, "the checkpoint")
+            record = read_finished_run(folder)
+        source, table = source_of(data)
+        inputs = [source, record["data"]["source"]]
+        predictions = output_file("--predictions", options.get("predictions"), (".jsonl", ".csv"), inputs, folder)
+        report = output_file("--report", options.get("report"), (".html", ".htm"), inputs, folder)
+
+        reading = {name: value for name, value in options.items() if name in READING}
+        if source is not None:
+            reading["data"] = source
+        if source is None or split is not None:
+            selection = recorded_split(record, split or "test", reading, table)
+        else:
+            selection = whole_file(record, reading, table)
+            note("\n".join(show_columns(selection.corpus.columns)))
+        if report and not selection.voted:
+            raise InputError("--report compares predictions with votes, and these documents have none. Leave it out")
+        if record["data"]["source"] is None:
+            note(f"this model was trained on the sample; {NOTICE}")
+
+        if not isinstance(checkpoint, Classifier):
+            checkpoint = load(folder, device=options.get("device", "auto"), precision="auto")
+        evaluation = evaluate_selection(reconfigured(checkpoint, options), selection)
+        if predictions:
+            write_predictions(predictions, selection.entries, evaluation.predictions)
+            note(f"wrote {len(selection.entries):,} rows to {predictions}")
+        elif unvoted := len(selection.documents) - len(selection.voted):
+            note(f"{unvoted:,} documents have no votes; --predictions FILE.csv writes their labels")
+        if report:
+            write_text(report, eval_report(evaluation))
+            note(f"wrote {report}")
+        return evaluation
+
+
+def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOptions]) -> Results:
+    """Train a grid of runs into the folder `out`, compare them and write a report. The same call again resumes.
+
+    Runs that fail are warned of and listed under 'failed'; the others go on.
+    """
+    options, out = checked(options, StudyOptions), as_path(out, "out")
+    if "LOCAL_RANK" in os.environ:
+        raise InputError("a study runs in one process. Start it without torchrun")
+    with library_call(options.get("quiet", False)):
+        from stance.studies.conduct import conduct_study
+        from stance.studies.grid import make_grid
+
+        settings, table = settings_for(data, options)
+        grid = make_grid(options, SAMPLE_PRESET if data is None else {})
+        corpus, splits = training_data(settings, table)
+        results = conduct_study(settings, grid, corpus, splits, out, options.get("overwrite", False))
+        note(f"wrote results.json, results.md and report.html in {out}")
+        return results
+
+
+def source_of(data: Data) -> tuple[str | None, Table | None]:
+    """What --data would say, and the rows if they are in memory."""
+    if data is None:
+        return None, None
+    if isinstance(data, str | os.PathLike):
+        return os.fspath(data), None
+    return IN_MEMORY, table_from_memory(data)
+
+
+def settings_for(data: Data, options: AuditOptions) -> tuple[Settings, Table | None]:
+    """The paper's defaults under the options. The sample has a preset in between."""
+    source, table = source_of(data)
+    preset = {}
+    if source is None:
+        preset = {name: value for name, value in SAMPLE_PRESET.items() if name not in options}
+        flags = " ".join(f"{dashed(name)} {value}" for name, value in preset.items())
+        note(f"no --data: using the sample, with the preset {flags or '(all overridden)'}\n{NOTICE}")
+    return overridden(Settings(data=source), {**preset, **options}), table
+
+
+def training_data(settings: Settings, table: Table | None) -> tuple[Corpus, Splits]:
+    corpus = load_corpus(settings, table)
+    splits = split_documents(corpus.documents, settings.split_seed, settings.split_by)
+    if problem := why_untrainable(corpus, splits, settings):
+        raise InputError(problem)
+    note(show_short_audit(audit_corpus(corpus, splits, settings.max_length), corpus.columns))
+    return corpus, splits

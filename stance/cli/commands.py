@@ -1,0 +1,81 @@
+"""Each command calls its function and prints. It takes the flags that were given, and returns the exit status."""
+
+from collections import Counter
+from dataclasses import asdict
+from json import dumps
+from pathlib import Path
+from typing import Unpack
+
+from stance import api
+from stance.config import Settings, overridden
+from stance.console import say
+from stance.errors import InputError
+from stance.model.hub import model_folder
+from stance.options import AuditOptions, EvaluateOptions, StudyOptions, TrainOptions
+from stance.reports.tables import markdown_tables
+from stance.reports.terminal import counted, show_audit, show_chunks, show_scores
+from stance.runs.record import recorded_settings
+from stance.text.chunker import Measure
+from stance.text.preview import chunk_texts, count_words, named_texts
+from stance.text.tokenizer import Tokenizer
+
+
+def say_json(value: object) -> None:
+    say(dumps(value, allow_nan=False))
+
+
+def run_audit(json: bool, data: str | None = None, **options: Unpack[AuditOptions]) -> int:
+    found, files, settings = api.audit_in_full(data, options)
+    if json:
+        say_json(found)
+    else:
+        say(show_audit(found, files, settings.max_length))
+    return 0
+
+
+def run_train(out: Path, data: str | None = None, **options: Unpack[TrainOptions]) -> int:
+    best = api.train_in_full(data, out, options)["best"]
+    say(f"{out} holds epoch {best['epoch']}, with validation loss {best['val_loss']:.4f}")
+    return 0
+
+
+def run_eval(
+    checkpoint: Path, split: str | None, json: bool, data: str | None = None, **options: Unpack[EvaluateOptions]
+) -> int:
+    evaluation = api.evaluate_in_full(checkpoint, data, split, options)
+    if json:
+        say_json(evaluation.scores)
+    elif evaluation.scores["documents"]:
+        say(show_scores(evaluation.scores, recorded_settings(evaluation.record)))
+    else:
+        found = Counter(prediction.label for prediction in evaluation.predictions.values())
+        predicted = {label: found[label] for label in evaluation.record["labels"]}
+        say(f"No votes to score against. Predicted: {counted(predicted)}.")
+    return 0
+
+
+def run_study(out: Path, json: bool, data: str | None = None, **options: Unpack[StudyOptions]) -> int:
+    results = api.study(data, out, **options)
+    if json:
+        say_json(results)
+    else:
+        say(markdown_tables(results))
+    return 2 if results["failed"] else 0
+
+
+def run_chunk(file: str, size: int, unit: str, json: bool, **options: object) -> int:
+    settings = overridden(Settings(data=file), options)
+    if size < 1:
+        raise InputError(f"--size must be at least 1, not {size}")
+    named = named_texts(settings)
+    measure: Measure = len if unit == "chars" else count_words
+    if unit == "tokens":
+        measure = Tokenizer(model_folder(settings.model, ("tokenizer.json",)) / "tokenizer.json").count
+    chunked = chunk_texts([text for _, text in named], size, measure, settings)
+    for (name, text), chunks in zip(named, chunked, strict=True):
+        if json:
+            for index, chunk in enumerate(chunks):
+                say_json({"document": name, "index": index} | asdict(chunk))
+        else:
+            say(show_chunks(name, text, chunks, unit))
+    return 0

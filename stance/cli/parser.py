@@ -1,0 +1,87 @@
+"""The commands and their flags."""
+
+import argparse
+from collections.abc import Collection
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+from stance import __version__
+from stance.config import APPROACHES, POOLS, READING, SETTING_NAMES, SPLITS, Settings, dashed
+from stance.errors import InputError
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)  # a shortened flag would break when a new one shares its start
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See --help")
+
+
+def add_settings(parser: argparse.ArgumentParser, names: Collection[str], **helps: str) -> None:
+    """A flag that is not given stays out of the result, so that a preset or a checkpoint can fill it in."""
+    for setting in fields(Settings):
+        if setting.name in names:
+            options = dict(setting.metadata["argparse"])
+            if setting.default is not None and setting.default is not False:
+                options["help"] += f" (default: {setting.default})"
+            options["help"] = helps.get(setting.name, options["help"])
+            parser.add_argument(dashed(setting.name), default=argparse.SUPPRESS, **options)
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="stance", description="Multi-perspective stance detection on long documents.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, description: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=description, description=description)
+
+    train = command("train", "Fine-tune an encoder on annotators' votes. The same command again resumes.")
+    train.add_argument("--out", type=Path, default=Path("ckpt"), help="the checkpoint folder (default: ckpt)")
+    train.add_argument("--overwrite", action="store_true", help="replace a different run in --out")
+    add_settings(train, SETTING_NAMES)
+
+    evaluate = command("eval", "Score a checkpoint, or label new documents with it.")
+    evaluate.add_argument("checkpoint", type=Path, help="the folder that train wrote")
+    evaluate.add_argument("--split", choices=SPLITS, help="the run's split to score (default: test)")
+    evaluate.add_argument("--predictions", type=Path, metavar="FILE", help="write each prediction: .jsonl or .csv")
+    evaluate.add_argument("--report", type=Path, metavar="FILE.html", help="write a report that opens in a browser")
+    evaluate.add_argument("--pool", choices=POOLS, default="mean", help="how chunks decide the label (default: mean)")
+    add_settings(
+        evaluate,
+        ["data", "device", "precision", "splitter", *READING],
+        data="take every document of this file; with --split, it is a moved copy of the run's data",
+        splitter="what finds sentences (default: what training used)",
+    )
+
+    chunk = command("chunk", "Show how a text is cut into overlapping chunks.")
+    chunk.add_argument("file", help="plain text, - for standard input, or a data file (.jsonl, .json, .csv, .tsv)")
+    chunk.add_argument("--size", type=int, default=500, metavar="N", help="the most in one chunk (default: 500)")
+    chunk.add_argument("--unit", choices=("tokens", "words", "chars"), default="tokens", help="(default: tokens)")
+    add_settings(chunk, ["overlap", "model", "splitter", "language", *READING])
+
+    audit = command("audit", "Show what training would see in a data set, without training.")
+    audit.add_argument("data", nargs="?", help="as train's --data (default: the synthetic sample)")
+    add_settings(audit, ["max_length", "split_seed", "split_by", "max_doc_words", *READING])
+
+    study = command("study", "Train a grid of runs, compare them fairly and write a report. The same command resumes.")
+    study.add_argument("--out", type=Path, default=Path("study"), help="the study's folder (default: study)")
+    study.add_argument("--overwrite", action="store_true", help="replace a different study in --out")
+    study.add_argument("--models", nargs="+", metavar="MODEL", help="(default: bert roberta)")
+    study.add_argument(
+        "--approaches", nargs="+", choices=(*APPROACHES, "baseline-matched"), metavar="APPROACH",
+        help=f"of {', '.join(APPROACHES)}, baseline-matched (default: baseline baseline-matched multi)",
+    )  # fmt: skip
+    study.add_argument("--chunking", nargs="+", choices=("no", "yes"), help="(default: no yes)")
+    study.add_argument("--seeds", nargs="+", type=int, metavar="N", help="(default: 42 43 44)")
+    study.add_argument("--lrs", nargs="+", type=float, metavar="LR", help="rates to choose from, on validation alone")
+    lists = {"model": "models", "approach": "approaches", "seed": "seeds", "lr": "lrs", "chunk": "chunking yes"}
+    add_settings(study, SETTING_NAMES, **{name: f"short for --{many}, with one value" for name, many in lists.items()})
+
+    for prints_results in (evaluate, chunk, audit, study):
+        prints_results.add_argument("--json", action="store_true", help="print JSON alone")
+    for shows_progress in (train, evaluate, audit, study):
+        shows_progress.add_argument("--quiet", action="store_true", help="show no progress; warnings still show")
+    return parser

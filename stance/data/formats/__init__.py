@@ -1,0 +1,1 @@
+"""Files, and rows in memory -> Rows. Every layout first becomes a Table, so that each rule of reading exists once."""

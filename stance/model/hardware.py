@@ -1,0 +1,64 @@
+"""Where to compute, in which number format, and how many tokens at a time."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+
+from stance.config import Settings
+from stance.errors import InputError
+from stance.model.bert import BertConfig
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+    micro_batch_tokens: int | None = None
+
+    def autocast(self) -> torch.autocast:
+        """Matrix products run in 16 bits. The weights, their gradients, LayerNorm and the loss stay in fp32."""
+        dtype = None if self.precision == "fp32" else DTYPES[self.precision]
+        return torch.autocast(self.device.type, dtype, enabled=dtype is not None)
+
+    def token_budget(self, config: BertConfig) -> int:
+        """A CPU gains little from more than a full input or two at once. A GPU gets 40% of its memory's worth."""
+        if self.micro_batch_tokens is not None:
+            return self.micro_batch_tokens
+        if self.device.type != "cuda":
+            return 512 if self.precision == "fp32" else 1024
+        bytes_per_token = config.layers * config.width * (100 if self.precision == "fp32" else 60)
+        memory = torch.cuda.get_device_properties(self.device).total_memory
+        return min(int(0.4 * memory / bytes_per_token), 32_768)
+
+
+def choose_hardware(settings: Settings) -> Hardware:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    kind = settings.device
+    if kind == "auto":
+        kind = next(kind for kind in available if available[kind])
+    if not available[kind]:
+        raise InputError(f"--device {kind}: this PyTorch finds no {kind.upper()} device. Give --device cpu")
+    device = torch.device(kind)
+    if kind == "cuda":
+        device = torch.device(kind, int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
+        if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > torch.cuda.device_count():
+            raise InputError(f"there are more processes than GPUs; give --nproc-per-node {torch.cuda.device_count()}")
+    precision = fastest_precision(device) if settings.precision == "auto" else settings.precision
+    return Hardware(device, precision, settings.micro_batch_tokens)
+
+
+def fastest_precision(device: torch.device) -> str:
+    if has_bf16(device):
+        return "bf16"
+    return "fp16" if device.type == "cuda" else "fp32"
+
+
+def has_bf16(device: torch.device) -> bool:
+    """In the hardware itself. Emulated bf16, which torch counts by default, is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))

@@ -1,0 +1,106 @@
+"""Speed tricks. A student can skip this file: each computes what a plain line would, and has a test against that line.
+
+docs/performance.md says what each is worth.
+"""
+
+from collections.abc import Mapping
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from stance.model.packed import Packed
+
+
+def attend_on_cpu(q: Tensor, k: Tensor, v: Tensor, rate: float) -> Tensor:
+    """`attend`, with fewer passes over the (H, L, L) weights: both scalings go to the far smaller q and result."""
+    if rate == 0:  # torch's fused CPU kernel has no dropout
+        return F.scaled_dot_product_attention(q[None], k[None], v[None])[0]
+    scaled_q = q * q.shape[-1] ** -0.5
+    weights = (scaled_q @ k.mT).softmax(-1)
+    kept = weights * keep_mask(weights, rate)
+    return (kept @ v) / (1 - rate)
+
+
+def fused_attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float) -> Tensor:
+    """One call for all sequences. These are the kernels behind torch's `varlen_attn`, which offers no dropout."""
+    longest = max(batch.lengths)
+    query_bounds, longest_query = batch.bounds, longest
+    if len(q) < len(k):
+        query_bounds, longest_query = torch.arange(len(q) + 1, dtype=torch.int32, device=q.device), 1
+    if q.dtype != torch.float32 and q.shape[-1] % 8 == 0 and has_flash_attention(q.device):
+        return torch.ops.aten._flash_attention_forward(
+            q, k, v, query_bounds, batch.bounds, longest_query, longest, rate, False, False
+        )[0]
+    return padded_attention(q, k, v, batch, rate)
+
+
+def has_flash_attention(device: torch.device) -> bool:
+    return torch.backends.cuda.is_flash_attention_available() and torch.cuda.get_device_capability(device)[0] >= 8
+
+
+def padded_attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float) -> Tensor:
+    """Still one call, for fp32 and older GPUs: the sequences are padded to the longest, L, for this step alone."""
+    longest = max(batch.lengths)
+    starts, ends = batch.bounds[:-1, None].long(), batch.bounds[1:, None].long()  # (B, 1)
+    token = starts + torch.arange(longest, device=q.device)  # (B, L)
+    real = token < ends
+
+    def padded(x: Tensor) -> Tensor:
+        return x.index_select(0, token.clamp(max=len(x) - 1).flatten()).unflatten(0, token.shape).transpose(1, 2)
+
+    first_only = len(q) < len(k)
+    queries = q[:, :, None] if first_only else padded(q)  # (B, H, 1 or L, D)
+    mixed = F.scaled_dot_product_attention(queries, padded(k), padded(v), real[:, None, None], rate)
+    mixed = mixed.transpose(1, 2).flatten(0, 1)  # (B or B * L, H, D)
+    if first_only:
+        return mixed
+    sequence = (batch.positions == 0).cumsum(0) - 1  # (T,)
+    return mixed.index_select(0, sequence * longest + batch.positions)
+
+
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """F.dropout: zero each value with probability `rate`, and scale the rest up so that the mean stays."""
+    if rate == 0:
+        return x
+    if not x.is_cpu:
+        return F.dropout(x, rate)
+    kept = x * keep_mask(x, rate)
+    return kept.div_(1 - rate)
+
+
+def keep_mask(x: Tensor, rate: float) -> Tensor:
+    """1 with probability 1 - rate, to within 2^-17, else 0. A CPU draws slowly, so one draw serves four values."""
+    draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+    numbers = draws.view(torch.int16)[: x.numel()].view(x.shape)  # uniform in [-2^15, 2^15)
+    keep = numbers >= round(rate * 2**16) - 2**15
+    return keep.view(torch.uint8)  # faster to multiply by than bool
+
+
+class Embedding(nn.Embedding):
+    """A table of vectors. On a CPU, a micro-batch adds only its own rows to the gradient, not a table of zeros."""
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return F.embedding(ids, self.weight, sparse=ids.is_cpu and self.weight.grad is not None)
+
+
+class Linear(nn.Linear):
+    """y = x W^T + b. On some CPUs in fp32 it is run as a 1 x 1 convolution, which is the same sum."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        in_fp32_on_cpu = x.is_cpu and not torch.is_autocast_enabled("cpu")
+        if not (AS_CONVOLUTION and in_fp32_on_cpu and len(x) >= 64):
+            return super().forward(x)
+        image = x[None, :, None, :].permute(0, 3, 1, 2)  # (1, C, T, 1), a view of the same memory
+        return F.conv2d(image, self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1).flatten(0, 2)
+
+
+def convolution_pays(cpu: Mapping[str, object]) -> bool:
+    """torch gives convolutions to oneDNN and matrix products to MKL, which is slow on AMD's AVX-512 processors.
+
+    Without AVX-512, the convolution's backward pass is the slower by far.
+    """
+    return "AMD" in str(cpu.get("cpu_name")) and bool(cpu.get("avx512_f"))
+
+
+AS_CONVOLUTION = torch.backends.mkldnn.is_available() and convolution_pays(torch.cpu.get_capabilities())

@@ -1,0 +1,24 @@
+"""A batch with no padding.
+
+Embeddings, linear layers and LayerNorm treat each token alone, so sequences can lie end to end in one row. Only
+attention, and the head that reads each sequence's first token, need to know where one stops.
+"""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Packed:
+    """B sequences laid end to end, T tokens in all."""
+
+    ids: Tensor  # (T,)
+    positions: Tensor  # (T,) counted from 0 in each sequence
+    segments: Tensor  # (T,) 0 in the query, 1 in the text
+    bounds: Tensor  # (B + 1,) sequence b is tokens bounds[b]:bounds[b + 1]
+    lengths: list[int]  # (B,) kept on the host, so that reading them never waits for a GPU
+
+    def first_tokens(self, x: Tensor) -> Tensor:
+        """(T, ...) -> (B, ...)"""
+        return x.index_select(0, self.bounds[:-1])

@@ -1,0 +1,118 @@
+"""The keywords of the public functions, typed so that an editor completes them. config.py says what each means."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal, TypedDict, TypeVar, cast, get_args, get_origin, get_type_hints
+
+from stance.console import silenced
+from stance.errors import InputError
+from stance.typecheck import mismatch
+
+AnyPath = str | os.PathLike[str]
+Approach = Literal["baseline", "multi", "soft", "disputed"]
+Options = TypeVar("Options")
+
+
+class ReadingOptions(TypedDict, total=False):
+    query_column: str | None
+    text_column: str | None
+    vote_columns: Sequence[str] | None
+    query: str | None
+    encoding: str
+    quiet: bool
+
+
+class AuditOptions(ReadingOptions, total=False):
+    max_length: int
+    split_seed: int
+    split_by: Literal["text", "query"]
+    max_doc_words: int
+
+
+class ComputingOptions(TypedDict, total=False):
+    device: Literal["auto", "cuda", "mps", "cpu"]
+    precision: Literal["auto", "bf16", "fp16", "fp32"]
+    splitter: Literal["auto", "stanza", "rules"] | None
+
+
+class TrainOptions(AuditOptions, ComputingOptions, total=False):
+    approach: Approach
+    chunk: bool
+    model: AnyPath
+    epochs: int
+    batch_size: int
+    lr: float
+    max_steps: int | None
+    break_ties: bool
+    overlap: float
+    language: str
+    seed: int
+    micro_batch_tokens: int | None
+    overwrite: bool
+
+
+class EvaluateOptions(ReadingOptions, ComputingOptions, total=False):
+    pool: Literal["mean", "vote"]
+    predictions: AnyPath | None
+    report: AnyPath | None
+
+
+class StudyOptions(TrainOptions, total=False):
+    models: Sequence[AnyPath] | None
+    approaches: Sequence[Approach | Literal["baseline-matched"]] | None
+    chunking: Sequence[Literal["no", "yes"] | bool] | None
+    seeds: Sequence[int] | None
+    lrs: Sequence[float] | None
+
+
+def checked(options: Options, kind: type[Options]) -> Options:
+    """The options as the command line would have parsed them, without those that are None."""
+    hints, parsed = get_type_hints(kind), {}
+    for name, value in cast(Mapping[str, object], options).items():
+        if name not in hints:
+            close = get_close_matches(name, hints, n=1)
+            advice = f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(sorted(hints))}"
+            raise InputError(f"there is no option {name!r}. {advice}")
+        if value is not None:
+            parsed[name] = as_parsed(value, hints[name])
+            if problem := mismatch(parsed[name], hints[name], name):
+                raise InputError(problem)
+    return cast(Options, parsed)
+
+
+def as_parsed(value: Any, hint: Any) -> object:
+    """A path as text, NumPy's numbers as Python's, 1 as 1.0 for a rate, and one value as a list where one belongs."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    for option in get_args(hint):
+        if get_origin(option) is Sequence:
+            is_several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+            return [as_parsed(item, get_args(option)[0]) for item in (value if is_several else [value])]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return float(value) if hint is float and type(value) is int else value
+
+
+def as_path(value: object, name: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a path, not {repr(value)[:60]}")
+    return Path(value)
+
+
+@contextmanager
+def library_call(quiet: bool) -> Iterator[None]:
+    """Around each public function: it is as quiet as was asked, and leaves the environment as it found it."""
+    variables = set(os.environ)
+    try:
+        with silenced(quiet):
+            yield
+    except InputError as error:
+        if "--" in str(error) and not hasattr(error, "__notes__"):
+            error.add_note("In Python, a flag such as --max-length is the keyword max_length.")
+        raise
+    finally:
+        for name in set(os.environ) - variables:  # torch sets some when its optimisers are first imported
+            if name.startswith(("TORCH", "KMP_", "TRITON_")):
+                del os.environ[name]

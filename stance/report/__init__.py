@@ -1,1 +1,0 @@
-"""Results for people: Markdown tables, and one HTML file that needs no network."""

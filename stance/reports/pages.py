@@ -1,0 +1,229 @@
+"""The sections of report.html, for a study or for one checkpoint."""
+
+from collections import Counter
+from importlib.resources import files
+from pathlib import PurePath
+
+import numpy as np
+
+from stance.data.cleaning import Corpus
+from stance.data.documents import Document
+from stance.reports import tables
+from stance.reports.findings import findings, mean_of
+from stance.reports.markup import INK, Markup, bars, colour, interval_mark, panels, scatter, table, tag
+from stance.reports.results import Results, ScoredRun, build_results
+from stance.reports.tables import by_level, systems
+from stance.reports.terminal import AGAINST_VOTES, TABLE_1, counted, figure
+from stance.runs.evaluation import Evaluation, outcomes_of
+from stance.runs.record import recorded_settings
+from stance.scoring.pooling import Prediction
+
+# A report stays readable, and small, whatever the data. The JSON has everything.
+MOST_LABELS, MOST_QUERIES, MOST_POINTS, MOST_DOCUMENTS, MOST_CHUNKS = 20, 100, 500, 3, 12
+
+
+def eval_report(evaluation: Evaluation) -> str:
+    record, selection = evaluation.record, evaluation.selection
+    settings, voted = recorded_settings(record), selection.voted
+    run = ScoredRun(
+        model=settings.model,
+        chunk=settings.chunk,
+        approach=settings.approach,
+        seed=settings.seed,
+        lr=settings.lr,
+        steps=record["steps"],
+        metrics=evaluation.scores,
+    )
+    predictions = [evaluation.predictions[document.id] for document in voted]
+    return study_report(build_results(record, voted, [run]), selection.source, selection.corpus, voted, [predictions])
+
+
+def study_report(
+    results: Results, source: str | None, corpus: Corpus, test: list[Document], predictions: list[list[Prediction]]
+) -> str:
+    """`predictions` has the test documents' predictions for each of the runs."""
+    labels = results["runs"][0]["metrics"]["confusion"]["labels"]
+    first_seed: dict[str, list[Prediction]] = {}
+    for run, found in zip(results["runs"], predictions, strict=True):
+        first_seed.setdefault(tables.system_name(run), found)
+    title = f"Stance report: {PurePath(source).name if source else 'the synthetic sample'}"
+    body = [
+        tag("h1", title),
+        section("Findings", "", tag("ul", *(tag("li", line) for line in findings(results) + tables.caveats(results)))),
+        scores_section(results),
+        comparisons_section(results),
+        labels_section(corpus, labels),
+        confusion_section(results, labels),
+        confidence_section(results, test, first_seed, labels),
+        queries_section(results),
+        documents_section(results, test, first_seed, labels),
+    ]
+    head = Markup(
+        '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+    )
+    style = Markup(files("stance.reports").joinpath("report.css").read_text(encoding="utf-8"))
+    page = tag("html", tag("head", head, tag("title", title), tag("style", style)), tag("body", *body), lang="en")
+    return f"<!doctype html>\n{page}\n"
+
+
+def section(title: str, how_to_read: str, *body: Markup) -> Markup:
+    return tag("section", tag("h2", title), tag("p", how_to_read, class_="note"), *body)
+
+
+def scores_section(results: Results) -> Markup:
+    def scores(columns: dict[str, str]) -> Markup:
+        """With one column of names instead of three, which leaves a phone room for the figures."""
+        (_, _, _, *heads), *rows = tables.score_rows(results, columns)
+        names = [*systems(results), *(row[0] for row in rows[len(systems(results)) :])]
+        cells = [[cell.replace("± ", "±") for cell in row[3:]] for row in rows]  # a cell may wrap before its spread
+        return table([["System", *heads], *([name, *row] for name, row in zip(names, cells, strict=True))])
+
+    first = results["runs"][0]["metrics"]
+    return section(
+        "Table 1",
+        f"Against the majority label, in per cent; {first['ties']:,} of the {first['documents']:,} documents are tied "
+        "and left out. ± is the standard deviation over seeds. The last two rows are references: a constant "
+        "prediction, and each annotator in turn against the majority of the others.",
+        scores(TABLE_1),
+        tag("p", "Against all the votes, ties included. Lower is better, except for the correlation.", class_="note"),
+        scores(AGAINST_VOTES),
+        tag("details", tag("summary", "Seeds, steps and learning rates"), table(tables.recipe_rows(results))),
+    )
+
+
+def comparisons_section(results: Results) -> Markup:
+    figures = []
+    for metric, title in {
+        "f1": "F1, in points: right is better",
+        "cross_entropy": "Cross-entropy: left is better",
+    }.items():
+        chosen = [c for c in results["comparisons"] if c["metric"] == metric and c["interval"]]
+        reach = max((abs(end) for c in chosen for end in c["interval"] or []), default=0) or 1
+        rows = [
+            tag(
+                "div",
+                tag("div", tables.comparison_name(c)),
+                interval_mark(
+                    c["difference"] or 0, c["interval"] or [], reach, filled=c["verdict"] in ("better", "worse")
+                ),
+                tag("div", tag("b", c["verdict"] or "no verdict"), " ", tables.gap(c), class_="note"),
+                class_="comparison",
+            )
+            for c in chosen
+        ]
+        if rows:
+            figures.append((title, tag("div", *rows)))
+    how_to_read = (
+        "Each is paired on the same test documents. The 95% interval covers the test sample and the seeds. "
+        "One that crosses the dashed line at zero does not tell the two apart, which is no proof that they are equal."
+    )
+    return section("Comparisons", how_to_read, panels(figures)) if figures else Markup()
+
+
+def labels_section(corpus: Corpus, labels: list[str]) -> Markup:
+    def distribution(counts: Counter[str | None]) -> Markup:
+        total, most = counts.total(), max(counts.values())
+        common = {label for label, _ in counts.most_common(MOST_LABELS)}
+        shown: list[tuple[str | None, str, str]] = [
+            (label, label, colour(k)) for k, label in enumerate(labels) if label in common
+        ]
+        if None in counts:
+            shown.append((None, "(tie)", "#444"))
+        return bars(
+            (name, counts[key] / most, f"{counts[key]:,} ({counts[key] / total:.0%})", fill)
+            for key, name, fill in shown
+        )
+
+    voted = [document for document in corpus.documents if document.votes]
+    return section(
+        "Labels",
+        f"The paper's two distributions, over all {len(voted):,} documents with votes.",
+        panels([
+            ("All votes", distribution(Counter(vote for document in voted for vote in document.votes))),
+            ("Majority label", distribution(Counter(document.majority for document in voted))),
+        ]),
+    )  # fmt: skip
+
+
+def confusion_section(results: Results, labels: list[str]) -> Markup:
+    figures = []
+    for name, runs in systems(results).items():
+        matrix = np.sum([run["metrics"]["confusion"]["matrix"] for run in runs], axis=0)
+        shown = sorted(np.argsort(-matrix.sum(1), kind="stable")[:MOST_LABELS])
+        rows: list[list[object]] = [["", *(labels[k] for k in shown)]]
+        for gold in shown:
+            shades = 0.55 * matrix[gold] / max(matrix[gold].sum(), 1)
+            cells = (tag("div", matrix[gold, k], style=f"background: rgba(0,114,178,{shades[k]:.2f})") for k in shown)
+            rows.append([labels[gold], *cells])
+        figures.append((name, table(rows, "matrix")))
+    how_to_read = "Rows are the majority label and columns the prediction. Counts are summed over seeds."
+    if len(labels) > MOST_LABELS:
+        how_to_read += f" The {MOST_LABELS} commonest labels."
+    return section("Confusion", how_to_read, panels(figures))
+
+
+def confidence_section(
+    results: Results, test: list[Document], first_seed: dict[str, list[Prediction]], labels: list[str]
+) -> Markup:
+    figures = []
+    for name, runs in systems(results).items():
+        rows = []
+        for level, found in runs[0]["metrics"]["by_agreement"].items():
+            confidence, accuracy = (by_level(runs, "by_agreement", level, key) for key in ("confidence", "accuracy"))
+            words = figure("confidence", confidence) + (f", {accuracy:.0%} right" if accuracy is not None else "")
+            rows.append((f"{tables.LEVELS[level]} ({found['n']})", confidence or 0, words, INK))
+        model, people = outcomes_of(test, first_seed[name], labels).entropies[:, :: len(test) // MOST_POINTS + 1]
+        plot = scatter(
+            zip(people, model, strict=True), np.log2(len(labels)), "annotators' entropy (bits)", "model's entropy"
+        )
+        correlation = tag("p", f"r = {figure('r', mean_of(runs, 'entropy_correlation'))}", class_="note")
+        figures.append((name, tag("div", bars(rows), plot, correlation)))
+    how_to_read = (
+        "Bars are the mean confidence at each level of agreement, with the number of documents and the accuracy. "
+        "Each dot is a document, for the first seed; r is the mean over seeds."
+    )
+    return section("Confidence against agreement", how_to_read, panels(figures))
+
+
+def queries_section(results: Results) -> Markup:
+    queries = results["runs"][0]["metrics"]["by_query"]
+    rows: list[list[object]] = [["Query", "Documents", *systems(results)]]
+    for query in sorted(queries, key=lambda query: -queries[query]["n"])[:MOST_QUERIES]:
+        cells = (
+            " / ".join(figure(key, by_level(runs, "by_query", query, key)) for key in ("accuracy", "confidence"))
+            for runs in systems(results).values()
+        )
+        rows.append([query or "(no query)", queries[query]["n"], *cells])
+    cut = f" The {MOST_QUERIES} largest of {len(queries):,} queries." if len(queries) > MOST_QUERIES else ""
+    return section("By query", "Accuracy in per cent / confidence." + cut, table(rows, "queries"))
+
+
+def documents_section(
+    results: Results, test: list[Document], first_seed: dict[str, list[Prediction]], labels: list[str]
+) -> Markup:
+    """The longest documents, as the best chunking system read them."""
+    name, _ = max(systems(results).items(), key=lambda item: (item[1][0]["chunk"], mean_of(item[1], "f1") or 0))
+    longest = sorted(zip(test, first_seed[name], strict=True), key=lambda pair: -len(pair[0].text))[:MOST_DOCUMENTS]
+    articles: list[Markup] = []
+    for document, prediction in longest:
+        blocks, read_to = [], 0
+        for number, chunk in enumerate(prediction.chunks[:MOST_CHUNKS], 1):
+            label = max(chunk.probabilities, key=chunk.probabilities.__getitem__)
+            heading = tag("b", f"Chunk {number}: {label}, {chunk.probabilities[label]:.2f}")
+            fill = colour(labels.index(label))
+            text = document.text[max(chunk.start, read_to) : chunk.end].strip()
+            blocks.append(tag("blockquote", heading, text, style=f"border-color: {fill}; background: {fill}22"))
+            read_to = chunk.end
+        if rest := len(document.text[read_to:].split()):
+            fate = (
+                "are not shown"
+                if len(prediction.chunks) > MOST_CHUNKS
+                else "were cut off, and the model never saw them"
+            )
+            blocks.append(tag("p", f"The last {rest:,} words {fate}.", class_="note"))
+        summary = f"{document.id}: predicted {prediction.label}; votes {counted(dict(Counter(document.votes)))}"
+        opened = {} if articles else {"open": ""}
+        articles.append(tag("details", tag("summary", summary), tag("p", tag("i", document.query)), *blocks, **opened))
+    how_to_read = f"The longest documents, as read by {name}. Text that two chunks share is shown once."
+    return section("Documents, chunk by chunk", how_to_read, *articles)

@@ -1,0 +1,119 @@
+"""A finished checkpoint, ready to predict."""
+
+from collections.abc import Iterable, Sequence
+from copy import copy, deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stance.config import MAX_CHARACTERS, POOLS, READING, overridden
+from stance.data.documents import Document
+from stance.data.formats.cells import as_text
+from stance.data.formats.columns import usual_role
+from stance.data.formats.memory import DataFrame
+from stance.data.formats.rows import squeeze
+from stance.errors import InputError
+from stance.model.hardware import choose_hardware
+from stance.model.inference import chunk_probabilities
+from stance.model.pretrained import load_encoder
+from stance.options import EvaluateOptions, library_call
+from stance.runs.checkpoint import read_finished_run
+from stance.runs.record import RunRecord, recorded_settings
+from stance.scoring.pooling import Prediction, pool_chunks
+from stance.text.passages import Passage, encode_documents
+from stance.text.sentences import Splitter
+from stance.text.tokenizer import Tokenizer
+
+
+class Classifier:
+    """What `load` and `train` return. It cuts or chunks a text as its training run did.
+
+    `labels`, `predict` and `predict_many` are its interface.
+    """
+
+    def __init__(
+        self, folder: Path, device: str, precision: str, splitter: str | None, pool: str, quiet: bool = False
+    ) -> None:
+        if pool not in POOLS:
+            raise InputError(f"pool must be one of {', '.join(POOLS)}, not {pool!r}")
+        self._folder, self._record = folder.absolute(), read_finished_run(folder)
+        self.labels: list[str] = list(self._record["labels"])
+        self._pool, self._quiet = pool, quiet
+        self._settings = replace(
+            recorded_settings(self._record),
+            device=device,
+            precision=precision,
+            splitter=splitter or self._record["splitter"],
+            micro_batch_tokens=None,
+        )
+        self._hardware = choose_hardware(self._settings)
+        self._tokenizer = Tokenizer(folder / "tokenizer.json")
+        self._splitter = Splitter(self._settings.splitter, self._settings.language)
+        self._model = load_encoder(folder, len(self.labels)).to(self._hardware.device)
+
+    def predict(self, query: str, text: str) -> Prediction:
+        """The stance of one text on one query. Give "" as the query if the model was trained without any."""
+        return self.predict_many([(query, text)])[0]
+
+    def predict_many(self, pairs: Iterable[Sequence[str]] | np.ndarray | DataFrame) -> list[Prediction]:
+        """A prediction for each (query, text), in order. It is faster than `predict` in a loop.
+
+        An array or a DataFrame has two columns: the query and then the text, unless their names say otherwise.
+        """
+        documents = [as_document(pair, number) for number, pair in enumerate(each_pair(pairs))]
+        with library_call(self._quiet):
+            return predict_documents(self, documents)
+
+
+def each_pair(pairs: Any) -> Iterable[object]:
+    if hasattr(pairs, "itertuples"):
+        roles = [usual_role(str(column)) for column in pairs.columns]
+        is_reversed = len(roles) == 2 and roles[0] != roles[1] and (roles[0] == "text" or roles[1] == "query")
+        return (pair[::-1] if is_reversed else pair for pair in pairs.itertuples(index=False, name=None))
+    if not isinstance(pairs, Iterable):
+        raise InputError(f"expected (query, text) pairs, not a {type(pairs).__name__}")
+    return (pair.tolist() if isinstance(pair, np.ndarray) else pair for pair in pairs)
+
+
+def as_document(pair: object, number: int) -> Document:
+    if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(part, str) for part in pair)):
+        raise InputError(f"pair {number} is not a (query, text) of two strings")
+    query, text = map(as_text, pair)
+    if not text.strip() or len(text) > MAX_CHARACTERS:
+        raise InputError(f"pair {number}: the text is empty, or over {MAX_CHARACTERS:,} characters")
+    return Document(str(number), squeeze(query), text, where=f"pair {number}")
+
+
+def checkpoint_of(classifier: Classifier) -> tuple[Path, RunRecord]:
+    """Its folder, and what that held when it was loaded."""
+    return classifier._folder, classifier._record
+
+
+def reconfigured(classifier: Classifier, options: EvaluateOptions) -> Classifier:
+    """A copy that computes as the options say. The original stays as it is."""
+    changed = copy(classifier)
+    changed._pool = options.get("pool", classifier._pool)
+    changed._settings = overridden(classifier._settings, {k: v for k, v in options.items() if k not in READING})
+    changed._hardware = choose_hardware(changed._settings)
+    if changed._settings.splitter != classifier._settings.splitter:
+        changed._splitter = Splitter(changed._settings.splitter, changed._settings.language)
+    if changed._hardware.device != classifier._hardware.device:
+        changed._model = deepcopy(classifier._model).to(changed._hardware.device)
+    return changed
+
+
+def predict_documents(classifier: Classifier, documents: list[Document]) -> list[Prediction]:
+    passages = encode_documents(documents, classifier._tokenizer, classifier._splitter, classifier._settings)
+    return predict_passages(classifier, passages)
+
+
+def predict_passages(classifier: Classifier, documents: list[list[Passage]]) -> list[Prediction]:
+    probabilities = chunk_probabilities(classifier._model, documents, classifier._hardware)
+    if any(np.isnan(by_chunk).any() for by_chunk in probabilities):
+        raise InputError(f"the model's output is NaN in {classifier._hardware.precision}. Try --precision fp32")
+    return [
+        pool_chunks(by_chunk, passages, classifier.labels, classifier._pool)
+        for by_chunk, passages in zip(probabilities, documents, strict=True)
+    ]

@@ -1,0 +1,140 @@
+"""One run, from documents to a checkpoint: the paper's section 3."""
+
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from stance.config import MODELS, Settings
+from stance.console import note, progress_bar
+from stance.data.cleaning import Corpus
+from stance.data.splits import Splits
+from stance.errors import Diverged, InputError
+from stance.model.hardware import Hardware
+from stance.model.hub import commit_of, model_folder
+from stance.model.pretrained import load_encoder, read_config
+from stance.runs.checkpoint import claimed
+from stance.runs.record import BaseModelRecord, HardwareRecord, RunRecord, run_record, work_record
+from stance.runs.resume import begin, finish, keep_saving, read_state, restore
+from stance.text.passages import Passage, encode_documents
+from stance.text.sentences import Splitter
+from stance.text.tokenizer import Tokenizer
+from stance.training.batches import validation_steps
+from stance.training.distributed import ONE_PROCESS, Ranks
+from stance.training.log import best_epoch
+from stance.training.loop import State, fine_tune, initial_state
+from stance.training.perspectives import Example, Validation, training_examples, validation_examples
+
+EPOCH_LINE = "epoch {epoch}  step {step}  train loss {train_loss:.4f}  val loss {val_loss:.4f}"
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The documents as one model reads them. The runs of a study share it."""
+
+    passages: dict[str, list[list[Passage]]]  # split -> document -> chunks
+    splitter: str  # still 'auto' if no document needed one
+
+
+def check_model(settings: Settings) -> Path:
+    """The base model's folder, once it is known to suit the settings."""
+    base = model_folder(settings.model)
+    most = read_config(base).max_length
+    if settings.max_length > most:
+        raise InputError(f"--max-length {settings.max_length} is over the {most} tokens that {settings.model} reads")
+    return base
+
+
+def encode_splits(splits: Splits, settings: Settings, splitter: Splitter) -> Encoded:
+    tokenizer = Tokenizer(check_model(settings) / "tokenizer.json")
+    passages = {split: encode_documents(members, tokenizer, splitter, settings) for split, members in splits.items()}
+    return Encoded(passages, splitter.name)
+
+
+def build_examples(
+    splits: Splits, encoded: Encoded, labels: list[str], settings: Settings
+) -> tuple[list[Example], list[Validation]]:
+    """What the approach trains and validates on."""
+    examples = training_examples(splits["train"], encoded.passages["train"], labels, settings)
+    validation = validation_examples(splits["val"], encoded.passages["val"], labels, settings)
+    if not examples or not validation:
+        split = "validation" if examples else "training"
+        raise InputError(f"the votes tie on every {split} document, so the baseline has none. Give --break-ties")
+    return examples, validation
+
+
+def run_experiment(
+    settings: Settings,
+    corpus: Corpus,
+    splits: Splits,
+    out: Path,
+    hardware: Hardware,
+    *,
+    overwrite: bool = False,
+    ranks: Ranks = ONE_PROCESS,
+    encoded: Encoded | None = None,
+) -> RunRecord:
+    """Train into `out`, or take up the same run there. Nothing is written until every check has passed."""
+    if Path(settings.model).resolve() == out.resolve() and settings.model not in MODELS:
+        raise InputError(f"--out {out} is the --model that training starts from. Give another folder")
+    with ExitStack() as held:
+        earlier = ranks.on_rank_zero(lambda: held.enter_context(claimed(out, settings, corpus, overwrite)))
+        if earlier and earlier["finished"]:
+            note(f"the run in {out} is finished already")
+            return earlier
+
+        # Documents -> examples, and the model that will learn from them.
+        splitter = Splitter(earlier["splitter"] if earlier else settings.splitter, settings.language)
+        encoded = encoded or ranks.on_rank_zero(lambda: encode_splits(splits, settings, splitter))
+        examples, validation = build_examples(splits, encoded, corpus.labels, settings)
+        base = model_folder(settings.model)
+        state = initial_state(load_encoder(base, len(corpus.labels), settings.seed), hardware)
+
+        # Take up what was saved, and write down what this run is.
+        base_model = BaseModelRecord(name=MODELS.get(settings.model, settings.model), commit=commit_of(base))
+        if earlier:
+            if earlier["base_model"] != base_model:
+                raise InputError(f"{settings.model} has changed since the run in {out} began. Give another --out")
+            restore(state, ranks.on_rank_zero(lambda: read_state(out)))
+        steps = validation_steps(examples, settings)[-1]
+        machine = HardwareRecord(device=hardware.device.type, precision=hardware.precision, processes=ranks.world_size)
+        work = work_record(settings, corpus, splits, encoded.splitter)
+        ranks.on_rank_zero(lambda: begin(state, run_record(work, base_model, steps, machine), base, out))
+        resuming = f"; resuming after step {state.step}" if earlier else ""
+        note(
+            f"{settings.approach} on {settings.model}: {len(examples):,} examples, {steps:,} steps, "
+            f"{hardware.device.type} in {hardware.precision}{resuming}"
+        )
+
+        training = with_progress(fine_tune(state, examples, validation, settings, hardware, ranks), state.step, steps)
+        try:
+            with own_random_state(hardware.device), torch.enable_grad(), closing(training):
+                keep_saving(training, steps, out, ranks)
+        except Diverged as error:
+            raise InputError(
+                f"{error}; the last good state is kept. Try --precision fp32, or a lower --lr with --overwrite"
+            ) from None
+        record = run_record(work, base_model, steps, machine, best_epoch(state.log))
+        ranks.on_rank_zero(lambda: finish(record, out))
+        return record
+
+
+def own_random_state(device: torch.device) -> AbstractContextManager[None]:
+    """Dropout seeds torch's generator. The caller gets it back as it was."""
+    return torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
+
+
+def with_progress(steps: Iterator[State], done: int, total: int) -> Generator[State, None, None]:
+    """A bar with the loss and the time left, and a line for each epoch."""
+    with progress_bar("training", total, "step", done) as bar:
+        for state in steps:
+            if state.just_validated:
+                bar.clear()
+                note(EPOCH_LINE.format(**state.log[-1]))
+            else:
+                bar.set_postfix_str(f"loss {np.mean(state.losses[-20:]):.3f}", refresh=False)
+            bar.update()
+            yield state

@@ -1,0 +1,1 @@
+"""Probabilities and votes -> figures, on NumPy alone."""

@@ -1,0 +1,112 @@
+"""Every score of one model, with its intervals and breakdowns: the record that `eval --json` prints."""
+
+from collections.abc import Mapping
+from typing import TypedDict, cast
+
+import numpy as np
+
+from stance.scoring.intervals import score_intervals
+from stance.scoring.metrics import TIE, Outcomes, class_scores, defined, mean, scores
+
+AGREEMENT_LEVELS = ("unanimous", "strong", "weak", "tie", "single")
+
+
+class ClassScores(TypedDict):
+    n: int
+    precision: float
+    recall: float
+    f1: float
+
+
+class Confusion(TypedDict):
+    labels: list[str]
+    matrix: list[list[int]]  # rows are the majority label
+
+
+class GroupScores(TypedDict):
+    n: int
+    accuracy: float | None
+    confidence: float
+
+
+class Scores(TypedDict):
+    documents: int
+    ties: int
+    accuracy: float | None
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    confidence: float | None
+    cross_entropy: float | None
+    jsd: float | None
+    tvd: float | None
+    entropy_correlation: float | None
+    per_class: dict[str, ClassScores]
+    confusion: Confusion
+    by_query: dict[str, GroupScores]
+    by_agreement: dict[str, GroupScores]
+    intervals: dict[str, list[float] | None]
+
+
+def summarise(outcomes: Outcomes, labels: list[str], queries: list[str], groups: list[str]) -> Scores:
+    """`groups` names each document's unit of resampling."""
+    headline = {key: defined(value) for key, value in scores(outcomes).items()}
+    clear = outcomes.gold != TIE
+    matrix = np.zeros((len(labels), len(labels)), dtype=int)
+    np.add.at(matrix, (outcomes.gold[clear], outcomes.predicted[clear]), 1)
+    by_class = class_scores(outcomes, np.ones(len(clear)))
+    by_level = breakdown(outcomes, agreement_levels(outcomes).tolist())
+    return Scores(
+        documents=len(clear),
+        ties=int((~clear).sum()),
+        accuracy=headline["accuracy"],
+        precision=headline["precision"],
+        recall=headline["recall"],
+        f1=headline["f1"],
+        confidence=headline["confidence"],
+        cross_entropy=headline["cross_entropy"],
+        jsd=headline["jsd"],
+        tvd=headline["tvd"],
+        entropy_correlation=headline["entropy_correlation"],
+        per_class={
+            label: ClassScores(
+                n=int(matrix[k].sum()),
+                precision=float(by_class["precision"][k]),
+                recall=float(by_class["recall"][k]),
+                f1=float(by_class["f1"][k]),
+            )
+            for k, label in enumerate(labels)
+        },
+        confusion=Confusion(labels=list(labels), matrix=matrix.tolist()),
+        by_query=breakdown(outcomes, queries),
+        by_agreement={level: by_level[level] for level in AGREEMENT_LEVELS if level in by_level},
+        intervals=score_intervals(outcomes, groups),
+    )
+
+
+def breakdown(outcomes: Outcomes, names: list[str]) -> dict[str, GroupScores]:
+    """Scores among the documents that share a name."""
+    members: dict[str, list[int]] = {}
+    for number, name in enumerate(names):
+        members.setdefault(name, []).append(number)
+    right, clear = outcomes.predicted == outcomes.gold, outcomes.gold != TIE
+    return {
+        name: GroupScores(
+            n=len(rows),
+            accuracy=defined(mean(right[rows], weights=clear[rows])),
+            confidence=float(outcomes.confidence[rows].mean()),
+        )
+        for name, rows in sorted(members.items())
+    }
+
+
+def agreement_levels(outcomes: Outcomes) -> np.ndarray:
+    """(N,) by the top label's share of the votes: all, at least three quarters, fewer, a tie, or a lone vote."""
+    top = outcomes.shares.max(1, initial=0)
+    tests = [outcomes.votes.sum(1) == 1, outcomes.gold == TIE, top == 1, top >= 0.75]
+    return np.select(tests, ["single", "tie", "unanimous", "strong"], "weak")
+
+
+def headline_figure(found: Scores | GroupScores, key: str) -> float | None:
+    """For tables, which hold their columns' keys in a list."""
+    return cast(Mapping[str, float | None], found)[key]

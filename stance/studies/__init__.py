@@ -1,0 +1,1 @@
+"""Many runs -> comparisons with intervals."""

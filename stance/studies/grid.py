@@ -1,0 +1,73 @@
+"""Which runs a study makes."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import PurePath
+from typing import Any
+
+from stance.config import MODELS, Settings
+from stance.data.documents import digest
+from stance.errors import InputError
+from stance.options import StudyOptions
+from stance.reports.results import RunName
+
+MATCHED = "baseline-matched"
+VARYING = ("model", "approach", "chunk", "seed", "lr")  # the settings that differ between a study's runs
+
+
+@dataclass(frozen=True)
+class Run:
+    model: str
+    chunk: bool
+    approach: str
+    seed: int
+    lr: float
+
+    @property
+    def name(self) -> str:
+        """Its folder. Stored studies are found by it, so it must not change."""
+        model = self.model
+        if model not in MODELS:
+            model = re.sub(r"[^\w-]", "-", PurePath(model).name)[:40] + "-" + digest(model)[:6]
+        return f"{model}_{'chunked' if self.chunk else 'cut'}_{self.approach}_seed{self.seed}_lr{self.lr!r}"
+
+    @property
+    def keys(self) -> RunName:
+        """How results.json names it."""
+        return RunName(model=self.model, chunk=self.chunk, approach=self.approach, seed=self.seed, lr=self.lr)
+
+    def settings(self, shared: Settings) -> Settings:
+        """baseline-matched has every document that multi has; the caller gives it multi's number of steps too."""
+        own = replace(shared, model=self.model, chunk=self.chunk, seed=self.seed, lr=self.lr)
+        if self.approach == MATCHED:
+            return replace(own, approach="baseline", break_ties=True)
+        return replace(own, approach=self.approach)
+
+
+def make_grid(asked: StudyOptions, preset: Mapping[str, object]) -> list[Run]:
+    """By default, the paper's eight rows and baseline-matched, on three seeds. Runs that read alike are adjacent."""
+    options: Mapping[str, Any] = asked
+
+    def values(many: str, one: str, default: list[Any]) -> list[Any]:
+        if many in options and one in options:
+            raise InputError(f"give --{one} or --{many}, not both")
+        if options.get(many) == []:
+            raise InputError(f"--{many} needs at least one value")
+        if many in options:
+            return list(dict.fromkeys(options[many]))
+        single = {**preset, **options}
+        return [single[one]] if one in single else default
+
+    grid = product(
+        values("models", "model", ["bert", "roberta"]),
+        dict.fromkeys(choice in ("yes", True) for choice in values("chunking", "chunk", ["no", "yes"])),
+        values("approaches", "approach", ["baseline", MATCHED, "multi"]),
+        values("seeds", "seed", [42, 43, 44]),
+        values("lrs", "lr", [Settings.lr]),
+    )
+    runs = [Run(*choices) for choices in grid]
+    for run in runs:
+        run.settings(Settings())  # refuses a seed or a rate that is out of range, before any run starts
+    return runs

@@ -1,1 +1,0 @@
-"""The study: a grid of runs on one split, compared with intervals."""

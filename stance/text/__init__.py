@@ -1,0 +1,1 @@
+"""Documents -> token ids: sentences, chunks, and the query beside each."""

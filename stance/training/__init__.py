@@ -1,0 +1,1 @@
+"""Votes -> weights: the approaches, the batches and the loop."""

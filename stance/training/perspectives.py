@@ -1,0 +1,69 @@
+"""Votes -> training examples: the paper's whole idea (section 2.2, figure 1).
+
+A target is a row of vote counts. For the votes pro, pro, neutral and the labels (against, neutral, pro):
+
+    baseline   (0, 0, 1)                          the majority alone
+    multi      (0, 0, 1), (0, 0, 1), (0, 1, 0)    the document once for each annotator
+    soft       (0, 1, 2)                          multi's three examples in one forward pass
+    disputed   as multi where the top votes tie, else as baseline (the paper's future work)
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stance.config import Settings
+from stance.data.documents import Document, digest
+from stance.text.passages import Passage
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    passage: Passage
+    target: np.ndarray  # (K,) votes for each label
+
+
+class Validation(NamedTuple):
+    """A validation document. Its chunks are pooled into one prediction, so it has one target."""
+
+    passages: list[Passage]
+    target: np.ndarray  # (K,) the sum of its targets
+
+
+def targets(document: Document, labels: list[str], settings: Settings) -> list[np.ndarray]:
+    def counts(*votes: str) -> np.ndarray:
+        return np.array([votes.count(label) for label in labels], dtype=np.float32)
+
+    is_tied = document.majority is None
+    if settings.approach == "soft":
+        return [counts(*document.votes)]
+    if settings.approach == "multi" or (settings.approach == "disputed" and is_tied):
+        return [counts(vote) for vote in sorted(document.votes)]
+    if is_tied and not settings.break_ties:
+        return []
+    # The majority label. Among tied labels, a hash of the seed chooses.
+    return [counts(min(document.top_labels, key=lambda label: digest(settings.seed, document.id, label)))]
+
+
+def training_examples(
+    documents: list[Document], passages: list[list[Passage]], labels: list[str], settings: Settings
+) -> list[Example]:
+    """Every chunk of a document carries every one of its targets."""
+    return [
+        Example(passage, target)
+        for document, chunks in zip(documents, passages, strict=True)
+        for target in targets(document, labels, settings)
+        for passage in chunks
+    ]
+
+
+def validation_examples(
+    documents: list[Document], passages: list[list[Passage]], labels: list[str], settings: Settings
+) -> list[Validation]:
+    """An approach is validated on its own targets: the baseline never sees the minority's votes."""
+    examples = []
+    for document, chunks in zip(documents, passages, strict=True):
+        if own := targets(document, labels, settings):
+            examples.append(Validation(chunks, np.sum(own, axis=0)))
+    return examples

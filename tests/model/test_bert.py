@@ -1,0 +1,86 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from stance.config import Settings
+from stance.data.documents import Document
+from stance.model import kernels
+from stance.model.batching import pack
+from stance.model.hub import model_folder
+from stance.model.pretrained import load_encoder, their_tensors
+from stance.text.passages import encode_documents
+from stance.text.sentences import Splitter
+from stance.text.tokenizer import Tokenizer
+from tests.helpers import CPU, random_passages, tiny_model
+
+KINDS = ["bert", "roberta", "xlm-roberta"]
+
+
+def with_one_head(folder):
+    """Their model, loaded by their code, and ours, sharing only the head's new weights."""
+    ours = load_encoder(folder, 3, 0).eval()
+    theirs = AutoModelForSequenceClassification.from_pretrained(folder, num_labels=3).eval()
+    head = {k: v for k, v in their_tensors(ours.state_dict(), ours.config.kind).items() if k.startswith("classifier.")}
+    assert not theirs.load_state_dict(head, strict=False).unexpected_keys
+    return ours, theirs
+
+
+@pytest.mark.parametrize("name", ["bert", "roberta", "minilm"])
+def test_real_models_give_transformers_logits_in_a_batch_of_mixed_lengths(name):
+    folder = model_folder(name)
+    query, texts = "Should the city toll its bridges?", ["No.", "Zoë's café pays €3 twice.", "Tolls mend roads. " * 200]
+    ours, theirs = with_one_head(folder)
+    documents = [Document("", query, text) for text in texts]
+    passages = encode_documents(documents, Tokenizer(folder / "tokenizer.json"), Splitter("rules", "en"), Settings())
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    inputs = tokenizer([query] * 3, texts, padding=True, truncation="only_second", max_length=512, return_tensors="pt")
+    assert inputs["input_ids"].shape[1] == 512
+    with torch.no_grad():
+        logits, expected = ours(pack([p for [p] in passages], CPU)), theirs(**inputs).logits
+    print(f"{name}: largest difference {(logits - expected).abs().max():.1e}")
+    assert_close(logits, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_tiny_models_give_transformers_logits_and_gradients(kind, tmp_path):
+    ours, theirs = with_one_head(tiny_model(tmp_path, kind))
+    passages = random_passages([5, 64, 17, 4])
+    ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(p.ids).long() for p in passages], True, 1)
+    segments = (torch.arange(64) >= 3).long().expand(4, -1) * (kind == "bert")
+    expected = theirs(input_ids=ids, attention_mask=(ids != 1).long(), token_type_ids=segments).logits
+    logits = ours(pack(passages, CPU))
+    assert_close(logits, expected, atol=1e-5, rtol=0)
+
+    for output in (logits, expected):
+        F.cross_entropy(output, torch.tensor([0, 1, 2, 1])).backward()
+    gradients = their_tensors({name: p.grad for name, p in ours.named_parameters()}, kind)
+    assert_close(gradients, {name: p.grad for name, p in theirs.named_parameters()}, atol=1e-6, rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_dropout_stands_where_transformers_has_it(kind, tmp_path, monkeypatch):
+    """With every mask all ones, dropout only scales, so its places and its rates decide the logits."""
+    ours, theirs = with_one_head(tiny_model(tmp_path, kind))
+    theirs.set_attn_implementation("eager")
+    monkeypatch.setattr(kernels, "keep_mask", lambda x, rate: torch.ones_like(x))
+    monkeypatch.setattr(F, "dropout", lambda x, p, *_, **__: x / (1 - p))
+    [passage] = random_passages([20])
+    segments = (torch.arange(20) >= 3).long()[None] * (kind == "bert")
+    expected = theirs.train()(input_ids=torch.tensor(passage.ids).long()[None], token_type_ids=segments).logits
+    assert_close(ours.train()(pack([passage], CPU)), expected, atol=1e-5, rtol=0)
+
+
+def test_a_sequence_gives_the_same_logits_alone_and_in_a_batch(model):
+    encoder, passages = load_encoder(model, 3, 0).eval(), random_passages([9, 2, 64, 30])
+    assert_close(encoder(pack(passages, CPU)), torch.cat([encoder(pack([p], CPU)) for p in passages]))
+
+
+def test_the_shortened_last_layer_equals_the_whole_one_at_first_tokens(model):
+    layer, batch, x = (
+        load_encoder(model, 3, 0).eval().layers[-1],
+        pack(random_passages([9, 2, 30]), CPU),
+        torch.randn(41, 16),
+    )
+    assert_close(layer(x, batch, first_only=True), layer(x, batch, first_only=False)[[0, 9, 11]])

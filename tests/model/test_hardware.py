@@ -1,0 +1,27 @@
+import pytest
+import torch
+
+from stance.config import Settings
+from stance.model.hardware import Hardware, choose_hardware
+from stance.model.inference import chunk_probabilities
+from stance.model.pretrained import load_encoder
+from tests.helpers import CPU, random_passages
+
+
+@pytest.mark.parametrize(
+    "cuda, native, expected",
+    [(True, True, "bf16"), (True, False, "fp16"), (False, True, "bf16"), (False, False, "fp32")],
+)
+def test_auto_precision_is_what_the_hardware_really_has(monkeypatch, cuda, native, expected):
+    for name, value in {"is_available": cuda, "current_device": 0, "device_count": 1}.items():
+        monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation or native)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    assert choose_hardware(Settings(device="cuda" if cuda else "cpu")).precision == expected
+
+
+def test_a_200_chunk_document_is_read_in_batches_within_the_budget(model):
+    encoder, sizes = load_encoder(model, 3, 0), []
+    encoder.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0].ids)))
+    [found] = chunk_probabilities(encoder, [random_passages([50] * 200)], Hardware(CPU, "fp32", 256))
+    assert found.shape == (200, 3) and max(sizes) == 250

@@ -1,0 +1,82 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+from stance.model import kernels
+from stance.model.attention import attend, attention
+from stance.model.batching import pack
+from tests.helpers import CPU, random_passages
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_keeps_its_rate_in_all_four_lanes_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    out = kernels.dropout(torch.ones(250_001, 4), rate)
+    assert (out == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.004)
+    assert out.mean().item() == pytest.approx(1, abs=0.004)
+    assert_close(torch.corrcoef(out.T), torch.eye(4), atol=0.01, rtol=0)
+    assert kernels.dropout(torch.ones(7, 3), rate).shape == (7, 3)
+
+
+def test_attention_with_dropout_averages_to_attention_without():
+    torch.manual_seed(0)
+    q, k, v = torch.randn(3, 2, 6, 8)
+    draws = torch.stack([attend(q, k, v, 0.2) for _ in range(3000)])
+    assert draws.std(0).min() > 0.01
+    assert_close(draws.mean(0), attend(q, k, v, 0.0), atol=0.06, rtol=0)
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.3])
+def test_the_cpus_attention_equals_the_equation_under_the_same_mask(rate):
+    inputs, found = [torch.randn(2, 9, 8, requires_grad=True) for _ in range(3)], []
+    for form in (attend, kernels.attend_on_cpu):
+        torch.manual_seed(0)
+        out = form(*inputs, rate)
+        found.append((out, torch.autograd.grad(out.square().sum(), inputs)))
+    assert_close(*found)
+
+
+@pytest.mark.parametrize("queries", [41, 3])
+def test_padded_attention_equals_attention_sequence_by_sequence(queries):
+    batch = pack(random_passages([9, 30, 2]), CPU)
+    inputs = [torch.randn(n, 2, 8, requires_grad=True) for n in (queries, 41, 41)]
+    padded, plain = kernels.padded_attention(*inputs, batch, 0.0), attention(*inputs, batch, 0.0)
+    assert_close(padded, plain)
+    assert_close(torch.autograd.grad(padded.square().sum(), inputs), torch.autograd.grad(plain.square().sum(), inputs))
+
+
+@pytest.mark.parametrize("queries", [41, 3])
+def test_torch_accepts_our_call_of_its_flash_kernel(queries, monkeypatch):
+    """On the meta device, which checks arguments and shapes. test_cuda.py checks the values."""
+    monkeypatch.setattr(kernels, "has_flash_attention", lambda device: True)
+    batch = pack(random_passages([9, 30, 2]), torch.device("meta"))
+    inputs = [torch.empty(n, 2, 8, device="meta", dtype=torch.bfloat16, requires_grad=True) for n in (queries, 41, 41)]
+    out = kernels.fused_attention(*inputs, batch, 0.1)
+    assert out.shape == (queries, 2, 8) and "FlashAttention" in out.grad_fn.name()
+    assert [g.shape for g in torch.autograd.grad(out.sum(), inputs)] == [x.shape for x in inputs]
+
+
+def test_the_convolution_is_for_amd_processors_with_avx512_alone():
+    assert kernels.convolution_pays({"cpu_name": "AMD EPYC", "avx512_f": True})
+    assert not kernels.convolution_pays({"cpu_name": "AMD EPYC", "avx512_f": False})
+    assert not kernels.convolution_pays({"cpu_name": "Intel Xeon", "avx512_f": True})
+    assert not kernels.convolution_pays({"cpu_name": "Apple M2"})
+
+
+def test_the_convolution_is_the_same_linear_layer(monkeypatch):
+    monkeypatch.setattr(kernels, "AS_CONVOLUTION", True)
+    layer, x = kernels.Linear(24, 40), torch.randn(100, 24, requires_grad=True)
+    fast, plain = layer(x), F.linear(x, layer.weight, layer.bias)
+    assert type(fast.grad_fn) is not type(plain.grad_fn)
+    inputs = [x, *layer.parameters()]
+    assert_close(fast, plain)
+    assert_close(*(torch.autograd.grad(y.sin().sum(), inputs) for y in (fast, plain)), atol=1e-4, rtol=1e-4)
+
+
+def test_adding_only_used_rows_gives_the_dense_gradient():
+    table, ids = kernels.Embedding(10, 4), torch.tensor([3, 3, 7])
+    table(ids).square().sum().backward()
+    once = table.weight.grad.clone()
+    table(ids).square().sum().backward()
+    assert_close(table.weight.grad, 2 * once)

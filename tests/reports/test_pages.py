@@ -1,0 +1,82 @@
+import html
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from stance.cli.main import main
+from tests.helpers import tiny_flags, tiny_rows, write_jsonl
+
+NASTY = '<img src=x onerror="document.title=1"><script>x</script>'
+SECTIONS = [
+    "Findings",
+    "Table 1",
+    "Comparisons",
+    "Labels",
+    "Confusion",
+    "Confidence against agreement",
+    "By query",
+    "Documents, chunk by chunk",
+]
+# The report's own policy forbids scripts, so a page around it does the measuring.
+PROBE = """<iframe style="width:{width}px;border:0" srcdoc="{report}" onload="const d = this.contentDocument;
+document.title = [d.documentElement.scrollWidth <= d.documentElement.clientWidth,
+d.querySelectorAll('img,script,i i').length, d.querySelector('rect').getBoundingClientRect().width > 0,
+d.body.innerText.includes('<script>x</script>')]"></iframe>"""
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, model):
+    folder = tmp_path_factory.mktemp("report")
+    rows = [
+        {"id": row["id"] + NASTY, "query": "<i>?", "text": f"{NASTY} {row['text']} {'w' * 300}"}
+        | {"votes": [vote.replace("pro", "<img/>|") for vote in row["votes"]]}
+        for row in tiny_rows(20)
+    ]
+    base = shutil.copytree(model, folder / "my_[model]&")
+    flags = [*tiny_flags(base, write_jsonl(folder / "data.jsonl", rows)), "--epochs", 1, "--max-length", 64]
+    assert (
+        main(["study", *map(str, flags), "--approaches", "baseline-matched", "soft", "--out", str(folder / "study")])
+        == 0
+    )
+    return folder / "study"
+
+
+def test_the_report_has_every_section_and_loads_nothing(study):
+    page = (study / "report.html").read_text(encoding="utf-8")
+    assert re.findall("<h2>(.*?)</h2>", page) == SECTIONS and "<svg" in page
+    assert not re.search(r"<(script|img|link)|<[^>]* (href|src)=|url\(|@import", page)
+    assert html.escape(NASTY) in page and "made 8 comparisons" in page
+
+
+def test_users_names_stay_text_in_markdown(study):
+    assert r"my\_\[model\]\&" in (study / "results.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_in_chromium_the_page_fits_its_screen_and_text_stays_text(study, tmp_path, width):
+    browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if not browser:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+    report = html.escape((study / "report.html").read_text(encoding="utf-8"))
+    (tmp_path / "probe.html").write_text(PROBE.format(width=width, report=report), encoding="utf-8")
+    quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync"]
+    quiet += [
+        "--disable-component-update",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={tmp_path / 'profile'}",
+    ]
+    quiet += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [browser, "--headless", *quiet, "--dump-dom", (tmp_path / "probe.html").as_uri()]
+    assert (
+        "<title>true,0,true,true</title>" in subprocess.run(command, capture_output=True, text=True, timeout=90).stdout
+    )
+
+
+def test_eval_writes_a_report_with_the_same_figures(checkpoint, run, tmp_path):
+    f1 = run("eval", checkpoint, "--report", tmp_path / "new/report.html").out.splitlines()[1].split()[6]
+    page = (tmp_path / "new/report.html").read_text(encoding="utf-8")
+    assert re.findall("<h2>(.*?)</h2>", page) == [name for name in SECTIONS if name != "Comparisons"]
+    assert f"macro F1 of {f1}" in page

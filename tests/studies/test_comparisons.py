@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from stance.scoring.metrics import Outcomes
+from stance.studies.comparisons import Estimate, compare, estimates, t_quantile
+
+
+@pytest.mark.parametrize("freedom", [1, 2, 2.6, 4, 30, 5000])
+def test_the_t_quantile_equals_scipys(freedom):
+    assert t_quantile(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-3)
+
+
+def test_with_no_sample_noise_the_interval_is_welchs():
+    a, b = np.array([0.70, 0.74, 0.71]), np.array([0.60, 0.63, 0.55])
+    estimate_a, estimate_b = (Estimate(seeds, np.zeros(9), 100) for seeds in (a, b))
+    found = compare(estimate_a, estimate_b, higher_is_better=True)
+    assert found["interval"] == pytest.approx(
+        list(stats.ttest_ind(a, b, equal_var=False).confidence_interval()), abs=1e-4
+    )
+    assert (found["verdict"], compare(estimate_a, estimate_b, higher_is_better=False)["verdict"]) == ("better", "worse")
+
+
+def simulated_verdicts(trials, gap, seed_noise, document_noise):
+    """Two systems whose skill varies by seed, and which each suit some documents better, on every seed."""
+    generator, found = np.random.default_rng(0), []
+    groups = list(map(str, range(100)))
+    for _ in range(trials):
+        truth = np.eye(3)[generator.integers(3, size=100)]
+        votes, hard = generator.multinomial(3, 0.7 * truth + 0.1).astype(float), generator.normal(size=(100, 3))
+        systems = []
+        for skill in (1.5 + gap, 1.5):
+            quirks, system = document_noise * generator.normal(size=(100, 3)), []
+            for luck in seed_noise * generator.normal(size=3):
+                p = np.exp((skill + luck) * truth + hard * 0.7 + quirks + 0.2 * generator.normal(size=(100, 3)))
+                system.append(Outcomes(votes, p / p.sum(1, keepdims=True), p.argmax(1), p.max(1)))
+            systems.append(estimates(system, groups, count=40))
+        found.append([compare(systems[0][m], systems[1][m], m == "f1")["verdict"] for m in ("f1", "cross_entropy")])
+    return np.array(found)
+
+
+@pytest.mark.parametrize("seed_noise, document_noise", [(0.5, 0), (0, 0.7), (0.3, 0.4)])
+def test_equal_systems_are_told_apart_about_one_time_in_twenty_at_most(seed_noise, document_noise):
+    wrong = (simulated_verdicts(300, 0, seed_noise, document_noise) != "not distinguishable").mean(0)
+    print(f"false verdicts for F1 and cross-entropy: {wrong}")
+    assert wrong.max() <= 0.07  # 5%, and the sampling error of 300 trials
+
+
+def test_a_real_gap_is_found():
+    found = (simulated_verdicts(60, -1.2, 0.1, 0.3) == "worse").mean(0)
+    print(f"a real gap is found for F1 and cross-entropy: {found}")
+    assert found.min() > 0.9

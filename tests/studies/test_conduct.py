@@ -1,0 +1,120 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from stance.studies import runner
+from stance.studies.grid import Run, make_grid
+from stance.studies.results import choose_rates
+from stance.text import sentences
+from tests.helpers import snapshot
+
+
+@pytest.fixture
+def small(flags, tmp_path):
+    return ["study", *flags, "--approaches", "baseline", "soft", "--chunking", "no", "--seeds", 1, 2, "--out", tmp_path]
+
+
+def test_the_default_grid_is_the_papers_rows_and_the_matched_baseline_on_three_seeds():
+    grid = make_grid({}, {})
+    assert len({run.name for run in grid}) == 36 and {run.model for run in grid} == {"bert", "roberta"}
+
+
+def test_a_study_matches_steps_splits_sentences_once_and_keeps_no_weights(flags, run, tmp_path, monkeypatch):
+    real, split = sentences.rule_ends, []
+    monkeypatch.setattr(sentences, "rule_ends", lambda text: split.append(text) or real(text))
+    result = run("study", *flags, "--out", tmp_path, "--json")
+    found = json.loads(result.out)
+    assert found == json.loads((tmp_path / "results.json").read_text()) and found["format"] == 1
+    assert result.err.index("the study has 18 runs") < result.err.index("epoch 1")
+    assert split and len(split) == len(set(split))
+    assert not list(tmp_path.rglob("*.safetensors")) and len(list(tmp_path.rglob("predictions.jsonl"))) == 18
+
+    assert set(found["runs"][0]) == {"approach", "model", "chunk", "seed", "lr", "steps", "metrics"}
+    steps = {(r["approach"], r["chunk"]): r["steps"] for r in found["runs"]}
+    assert all(steps["baseline", c] < steps["baseline-matched", c] == steps["multi", c] for c in (False, True))
+    assert len(found["comparisons"]) == 18 and all(c["verdict"] for c in found["comparisons"])
+    assert "made 18 comparisons" in (tmp_path / "results.md").read_text(encoding="utf-8")
+
+    def mean(approach, chunk):
+        return np.mean(
+            [r["metrics"]["cross_entropy"] for r in found["runs"] if (r["approach"], r["chunk"]) == (approach, chunk)]
+        )
+
+    [chunking] = [c for c in found["comparisons"] if (c["a"], c["metric"]) == ("multi+chunk", "cross_entropy")]
+    assert chunking["difference"] == pytest.approx(mean("multi", True) - mean("multi", False))
+
+
+def test_a_studys_run_scores_as_train_and_eval_do(flags, checkpoint, run, tmp_path):
+    study = run("study", *flags, "--approach", "multi", "--chunk", "--seed", 42, "--out", tmp_path, "--json")
+    alone = run("eval", checkpoint, "--device", "cpu", "--precision", "fp32", "--json")
+    assert [r["metrics"] for r in json.loads(study.out)["runs"]] == [json.loads(alone.out)]
+
+
+def test_an_interruption_or_a_failure_repeats_no_finished_run(small, run, tmp_path, monkeypatch):
+    real, tried = runner.run_experiment, []
+    faults = {1: RuntimeError("no luck"), 3: KeyboardInterrupt(), 4: RuntimeError("no luck")}
+
+    def faulty(settings, *arguments, **options):
+        tried.append((settings.approach, settings.seed))
+        if len(tried) in faults:
+            raise faults[len(tried)]
+        return real(settings, *arguments, **options)
+
+    monkeypatch.setattr(runner, "run_experiment", faulty)
+    run(*small, status=130)
+    partial = json.loads(run(*small, "--json", status=2).out)
+    assert len(partial["runs"]) == 3 and partial["failed"][0]["error"] == "no luck"
+    whole = json.loads(run(*small, "--json").out)
+    assert tried == [
+        ("baseline", 1),
+        ("baseline", 2),
+        ("soft", 1),
+        ("baseline", 1),
+        ("soft", 1),
+        ("soft", 2),
+        ("baseline", 1),
+    ]
+    assert [c["verdict"] for c in whole["comparisons"]] == [None, None]  # two seeds
+
+    before = snapshot(tmp_path)
+    (tmp_path / "report.html").unlink()
+    run(*small)
+    assert len(tried) == 7 and snapshot(tmp_path) == before
+
+
+def test_another_study_is_refused_unless_overwritten(small, run, refused, tmp_path):
+    assert "--model ./nothing" in refused("study", *small[3:], "--models", small[2], "./nothing")
+    run(*small)
+    assert "--epochs was 2, now 1" in refused(*small, "--epochs", 1)
+    assert "not both" in refused(*small, "--lrs", 0.1)
+    (tmp_path / "runs/notes.txt").write_text("mine")
+    found = json.loads(run(*small, "--epochs", 1, "--seeds", 1, "--overwrite", "--json").out)
+    assert [r["steps"] for r in found["runs"]] == [2, 6] and len(list((tmp_path / "runs").iterdir())) == 3
+    shutil.move(tmp_path / "study.json", tmp_path / "other.json")
+    assert "holds other files" in refused(*small, "--overwrite")
+
+
+def test_a_rate_is_chosen_on_validation_alone(model, data, run, tmp_path):
+    flags = [
+        "--model",
+        model,
+        "--data",
+        data,
+        "--max-length",
+        32,
+        "--approach",
+        "soft",
+        "--chunking",
+        "no",
+        "--epochs",
+        1,
+    ]
+    found = json.loads(run("study", *flags, "--seeds", 1, "--lrs", 3.0, 0.001, "--out", tmp_path, "--json").out)
+    assert [r["lr"] for r in found["runs"]] == [min(found["search"], key=lambda r: r["val_loss"])["lr"]] == [0.001]
+    losses = {
+        Run("m", False, "soft", seed, lr): loss
+        for seed, lr, loss in [(1, 1, 0.1), (2, 1, 0.9), (1, 2, 0.4), (2, 2, 0.4), (1, 3, 0)]
+    }
+    assert {run.lr for run in choose_rates(losses)} == {2}

@@ -1,0 +1,136 @@
+"""What is promised to stay: the Python names, and the formats of checkpoints and studies."""
+
+import json
+import shutil
+
+import pytest
+from safetensors.torch import load_file
+from torch.testing import assert_close
+
+import stance
+from stance.config import Settings
+from stance.data.documents import digest
+from stance.data.loading import load_corpus
+from stance.data.named import NAMED_SETS
+from stance.data.splits import split_documents
+from tests.helpers import INPUTS, ROOT, assert_holds, flags_of, read_jsonl
+
+FORMAT_1 = ROOT / "tests" / "format-1"  # written by release 1.0.0, and never to be written again
+
+
+def test_the_package_offers_these_names():
+    released = {"load", "Classifier", "Prediction", "ChunkPrediction", "InputError"}
+    names = released | {"audit", "train", "evaluate", "study", "InputWarning"}
+    assert {name: getattr(stance, name).__name__ for name in stance.__all__} == {name: name for name in names}
+    assert names <= set(dir(stance))
+
+
+READING_FLAGS = "--query-column --text-column --vote-columns --query --encoding"
+SETTING_FLAGS = (
+    "--data --approach --chunk --model --epochs --batch-size --lr --max-length --max-steps --break-ties --overlap "
+    "--splitter --language --seed --split-seed --split-by --max-doc-words --device --precision --micro-batch-tokens"
+)
+
+
+@pytest.mark.parametrize(
+    "command, released",
+    [
+        ("train", f"--out --overwrite {SETTING_FLAGS}"),
+        ("eval", "--split --predictions --report --pool --data --device --precision --splitter --json"),
+        ("chunk", "--size --unit --overlap --model --splitter --language --json"),
+        ("audit", "--max-length --split-seed --split-by --max-doc-words --json"),
+        ("study", f"--out --overwrite --models --approaches --chunking --seeds --lrs --json {SETTING_FLAGS}"),
+    ],
+)
+def test_each_command_keeps_its_released_flags(command, released):
+    assert {*released.split(), *READING_FLAGS.split()} <= flags_of(command)
+
+
+def test_a_format_1_checkpoint_still_opens_and_predicts_the_same(run, tmp_path, no_network):
+    data = ["--data", FORMAT_1 / "data.jsonl", "--split", "test", "--device", "cpu", "--precision", "fp32"]
+    outputs = ["--predictions", tmp_path / "p.jsonl", "--report", tmp_path / "r.html"]
+    found = run("eval", FORMAT_1 / "checkpoint", *data, *outputs, "--json")
+    assert_holds(json.loads(found.out), json.loads((FORMAT_1 / "metrics.json").read_text()))
+    assert_holds(read_jsonl(tmp_path / "p.jsonl"), read_jsonl(FORMAT_1 / "predictions.jsonl"))
+
+
+def test_a_format_1_study_still_opens_without_training(run, tmp_path, monkeypatch, no_network):
+    monkeypatch.chdir(shutil.copytree(FORMAT_1, tmp_path / "copy"))
+    found = run(
+        "study", "--data", "data.jsonl", "--model", "base", "--max-length", 32, "--epochs", 12, "--lr", 0.005,
+        "--splitter", "rules", "--approaches", "baseline", "soft", "--chunking", "yes", "--out", "study", "--json",
+    )  # fmt: skip
+    assert "6 finished, 0 to make" in found.err and (tmp_path / "copy/study/report.html").exists()
+    assert_holds(json.loads(found.out), json.loads((FORMAT_1 / "study/results.json").read_text()))
+
+
+def test_the_sample_stays_the_data_that_stored_checkpoints_were_trained_on():
+    assert load_corpus(Settings()).fingerprint == "569a097740ed0845"
+
+
+@pytest.mark.parametrize("folder, file", [("checkpoint", "run.json"), ("study", "study.json")])
+def test_a_newer_format_is_refused(flags, refused, tmp_path, folder, file):
+    copy = shutil.copytree(FORMAT_1 / folder, tmp_path / folder)
+    (copy / file).write_text('{"format": 2}')
+    commands = (
+        [["study", *flags, "--out"]] if folder == "study" else [["eval"], ["train", *flags, "--overwrite", "--out"]]
+    )
+    for command in commands:
+        assert "has format 2" in refused(*command, copy)
+
+
+UNFINISHED = [
+    "--model",
+    "encoder",
+    "--data",
+    "data.jsonl",
+    "--chunk",
+    "--max-length",
+    "32",
+    "--batch-size",
+    "16",
+    "--epochs",
+    "3",
+    "--lr",
+    "0.005",
+    "--splitter",
+    "rules",
+    "--device",
+    "cpu",
+    "--precision",
+    "fp32",
+]
+
+
+@pytest.fixture
+def unfinished(tmp_path, monkeypatch, no_network):
+    copy = shutil.copytree(FORMAT_1 / "unfinished", tmp_path / "copy")
+    shutil.copy(FORMAT_1 / "data.jsonl", copy)
+    monkeypatch.chdir(copy)
+    return copy
+
+
+def test_an_unfinished_format_1_run_resumes_to_the_unbroken_runs_weights(run, unfinished):
+    assert "resuming after step 12" in run("train", *UNFINISHED, "--out", "run").err
+    found, expected = (load_file(f"{folder}/model.safetensors") for folder in ("run", "unbroken"))
+    # A key's bias has no effect on attention. Its gradient is rounding error, which Adam scales up to whole steps.
+    for weights in (found, expected):
+        for layer in (0, 1):
+            del weights[f"bert.encoder.layer.{layer}.attention.self.key.bias"]
+    assert_close(found, expected, atol=1e-4, rtol=0)
+    assert_holds(read_jsonl("run/log.jsonl"), read_jsonl("unbroken/log.jsonl"))
+
+
+def test_an_unfinished_format_1_study_resumes_to_the_unbroken_studys_results(run, unfinished):
+    found = run("study", *UNFINISHED, "--approaches", "baseline-matched", "soft", "--seed", 42, "--json")
+    assert "1 finished, 1 to make" in found.err and "resuming after step 12" in found.err
+    assert_holds(json.loads(found.out), json.loads((unfinished / "unbroken/results.json").read_text()))
+
+
+@pytest.mark.parametrize("name, pinned", json.loads((FORMAT_1 / "fingerprints.json").read_text()).items())
+def test_data_keeps_its_fingerprint_and_its_split(request, monkeypatch, name, pinned):
+    if name in NAMED_SETS:
+        monkeypatch.setenv("STANCE_DATA", str(request.getfixturevalue("shared") / "data"))
+    corpus = load_corpus(Settings(data=name if name in NAMED_SETS else str(INPUTS / name)))
+    ids = [document.id for split in split_documents(corpus.documents, 0, "text").values() for document in split]
+    assert {"fingerprint": corpus.fingerprint, "split": digest(*ids)} == pinned

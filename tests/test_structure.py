@@ -1,0 +1,78 @@
+import ast
+import re
+import sys
+
+import stance
+from tests.helpers import ROOT
+
+
+def test_the_package_imports_no_reference_and_none_of_the_scripts():
+    unwanted = re.compile(r"^\s*(import|from) (transformers|sklearn|scipy|chunkipy|chunk|train|eval)\b", re.MULTILINE)
+    sources = list((ROOT / "stance").rglob("*.py"))
+    assert sources and not [path for path in sources if unwanted.search(path.read_text(encoding="utf-8"))]
+
+
+ORDER = ["data", "text", "scoring", "model", "training", "runs", "reports", "studies", "api", "cli", "__main__"]
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in sorted((ROOT / "stance").rglob("*.py"))
+}
+
+
+def imports(module):
+    """Every module that it names, inside functions too."""
+    found = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            inner = {f"{node.module}.{alias.name}" for alias in node.names} & MODULES.keys()
+            found |= inner or {node.module}
+    return {name for name in found if name.partition(".")[0] not in sys.stdlib_module_names}
+
+
+def height(module):
+    folder = module.split(".")[1]
+    return ORDER.index(folder) if folder in ORDER else -1
+
+
+def test_a_folder_imports_only_from_those_above_it():
+    folders = {path.parent.name for path in (ROOT / "stance").glob("*/__init__.py")}
+    assert folders <= set(ORDER)
+    pairs = [(a, b) for a in MODULES.keys() - {"stance.__init__"} for b in imports(a) if b.startswith("stance.")]
+    assert len(pairs) > 100 and [(a, b) for a, b in pairs if height(b) > height(a)] == []
+    from_formats = [b for a, b in pairs if a.startswith("stance.data.formats.") and height(b) == 0]
+    assert from_formats and all(b.startswith("stance.data.formats") for b in from_formats)
+
+
+def test_scoring_needs_numpy_alone():
+    used = {name for module in MODULES if module.startswith("stance.scoring.") for name in imports(module)}
+    assert {name for name in used if not name.startswith("stance.scoring.")} == {"numpy"}
+
+
+def test_the_encoder_needs_only_torch_and_its_neighbours():
+    needed, waiting = set(), {"stance.model.bert"}
+    while waiting:
+        needed |= waiting
+        waiting = {name for module in waiting & MODULES.keys() for name in imports(module)} - needed
+    assert {name for name in needed if not name.startswith("torch")} == {
+        f"stance.model.{name}" for name in ("bert", "attention", "kernels", "packed")
+    }
+
+
+def test_the_top_of_the_package_is_small_and_no_module_hides_a_function():
+    assert len(list((ROOT / "stance").glob("*.py"))) <= 9
+    assert not {part for module in MODULES for part in module.split(".")} & set(stance.__all__)
+
+
+def test_only_the_command_line_exits_or_sets_a_variable():
+    forbidden = re.compile(r"SystemExit|sys\.exit|os\._exit|os\.environ\.(setdefault|update)|os\.environ\[.*\] =")
+    guilty = {module for module, path in MODULES.items() if forbidden.search(path.read_text(encoding="utf-8"))}
+    assert guilty == {"stance.__main__", "stance.cli.main"}
+
+
+def test_the_papers_path_is_an_evenings_reading():
+    section = (ROOT / "README.md").read_text(encoding="utf-8").partition("## The code")[2].partition("\nAround")[0]
+    files = re.findall(r"\]\((stance/\S+\.py)\)", section)
+    lines = sum(len((ROOT / file).read_text(encoding="utf-8").splitlines()) for file in files)
+    assert len(files) >= 7 and lines <= 850
