@@ -5,10 +5,10 @@ torch is imported late, because `audit` never needs it.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Never, Unpack
 
-from stance.config import IN_MEMORY, READING, SAMPLE_PRESET, SPLITS, Settings, dashed, overridden
+from stance.config import IN_MEMORY, READING, SAMPLE_PRESET, SETTING_NAMES, SPLITS, Settings, dashed, overridden
 from stance.console import is_rank_zero, note
 from stance.data.cleaning import Corpus
 from stance.data.formats.memory import DataFrame, table_from_memory
@@ -34,7 +34,7 @@ from stance.runs.auditing import Audit, audit_corpus
 from stance.runs.checkpoint import RUN, check_ours, read_finished_run
 from stance.runs.outputs import output_file
 from stance.runs.predictions_file import write_predictions
-from stance.runs.record import RunRecord
+from stance.runs.record import RunRecord, recorded_settings
 from stance.runs.selection import recorded_split, whole_file
 from stance.scoring.summary import Scores
 
@@ -53,7 +53,7 @@ def audit(data: Data = None, **options: Unpack[AuditOptions]) -> Audit:
 def audit_in_full(data: Data, options: AuditOptions) -> tuple[Audit, Columns, Settings]:
     options = checked(options, AuditOptions)
     with library_call(options.get("quiet", False)):
-        settings, table = settings_for(data, options)
+        settings, table = settings_for(data, options, takes=AuditOptions.__annotations__)
         corpus = load_corpus(settings, table)
         splits = split_documents(corpus.documents, settings.split_seed, settings.split_by)
         if problem := why_untrainable(corpus, splits, settings):
@@ -76,6 +76,10 @@ def train_in_full(data: Data, out: AnyPath, options: TrainOptions) -> RunRecord:
         if is_rank_zero():
             check_ours(out, RUN)
         settings, table = settings_for(data, options)
+        if settings.break_ties and settings.approach != "baseline":
+            warn("--break-ties does nothing without --approach baseline")
+        if not settings.chunk and (settings.overlap, settings.language) != (Settings.overlap, Settings.language):
+            warn("--overlap and --language do nothing in training without --chunk")
 
         from stance.model.hardware import choose_hardware
         from stance.runs.experiment import run_experiment
@@ -94,6 +98,7 @@ def load(
     precision: str = "fp32",
     splitter: str | None = None,
     pool: str = "mean",
+    chunk: bool | None = None,
     quiet: bool = False,
     **unknown: Never,
 ) -> "Classifier":
@@ -102,11 +107,13 @@ def load(
     The precision is fp32 unless asked, so that a text's result does not depend on its neighbours in a batch.
     """
     if unknown:
-        raise InputError(f"load has no option {listed(unknown)}. It has device, precision, splitter, pool and quiet")
+        raise InputError(
+            f"load has no option {listed(unknown)}. It has device, precision, splitter, pool, chunk and quiet"
+        )
     with library_call(quiet):
         from stance.runs.classifier import Classifier
 
-        return Classifier(as_path(path, "the checkpoint"), device, precision, splitter, pool, quiet)
+        return Classifier(as_path(path, "the checkpoint"), device, precision, splitter, pool, quiet, chunk)
 
 
 def evaluate(
@@ -131,7 +138,7 @@ def evaluate_in_full(
     with library_call(options.get("quiet", False)):
         from stance.reports.pages import eval_report
         from stance.runs.classifier import Classifier, checkpoint_of, reconfigured
-        from stance.runs.evaluation import evaluate_selection
+        from stance.runs.evaluation import evaluate_selection, without_long_queries
 
         if isinstance(checkpoint, Classifier):
             folder, record = checkpoint_of(checkpoint)
@@ -139,7 +146,8 @@ def evaluate_in_full(
             folder = as_path(checkpoint, "the checkpoint")
             record = read_finished_run(folder)
         source, table = source_of(data)
-        inputs = [source, record["data"]["source"]]
+        joined = options.get("join") or recorded_settings(record).join
+        inputs = [source, record["data"]["source"], joined and os.fspath(joined)]
         predictions = output_file("--predictions", options.get("predictions"), (".jsonl", ".csv"), inputs, folder)
         report = output_file("--report", options.get("report"), (".html", ".htm"), inputs, folder)
 
@@ -151,16 +159,18 @@ def evaluate_in_full(
         else:
             selection = whole_file(record, reading, table)
             note("\n".join(show_columns(selection.corpus.columns)))
-        if report and not selection.voted:
-            raise InputError("--report compares predictions with votes, and these documents have none. Leave it out")
         if record["data"]["source"] is None:
             note(f"this model was trained on the sample; {NOTICE}")
 
         if not isinstance(checkpoint, Classifier):
             checkpoint = load(folder, device=options.get("device", "auto"), precision="auto")
-        evaluation = evaluate_selection(reconfigured(checkpoint, options), selection)
+        classifier = reconfigured(checkpoint, options)
+        selection = without_long_queries(classifier, selection)
+        if report and not selection.voted:
+            raise InputError("--report compares predictions with votes, and these documents have none. Leave it out")
+        evaluation = evaluate_selection(classifier, selection)
         if predictions:
-            write_predictions(predictions, selection.entries, evaluation.predictions)
+            write_predictions(predictions, selection.entries, evaluation.predictions, record["labels"])
             note(f"wrote {len(selection.entries):,} rows to {predictions}")
         elif unvoted := len(selection.documents) - len(selection.voted):
             note(f"{unvoted:,} documents have no votes; --predictions FILE.csv writes their labels")
@@ -179,9 +189,10 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
     if "LOCAL_RANK" in os.environ:
         raise InputError("a study runs in one process. Start it without torchrun")
     with library_call(options.get("quiet", False)):
-        from stance.studies.conduct import conduct_study
+        from stance.studies.conduct import STUDY, conduct_study
         from stance.studies.grid import make_grid
 
+        check_ours(out, STUDY)
         settings, table = settings_for(data, options)
         grid = make_grid(options, SAMPLE_PRESET if data is None else {})
         corpus, splits = training_data(settings, table)
@@ -199,14 +210,16 @@ def source_of(data: Data) -> tuple[str | None, Table | None]:
     return IN_MEMORY, table_from_memory(data)
 
 
-def settings_for(data: Data, options: AuditOptions) -> tuple[Settings, Table | None]:
+def settings_for(
+    data: Data, options: AuditOptions, takes: Collection[str] = SETTING_NAMES
+) -> tuple[Settings, Table | None]:
     """The paper's defaults under the options. The sample has a preset in between."""
     source, table = source_of(data)
     preset = {}
     if source is None:
         preset = {name: value for name, value in SAMPLE_PRESET.items() if name not in options}
-        flags = " ".join(f"{dashed(name)} {value}" for name, value in preset.items())
-        note(f"no --data: using the sample, with the preset {flags or '(all overridden)'}\n{NOTICE}")
+        flags = " ".join(f"{dashed(name)} {value}" for name, value in preset.items() if name in takes)
+        note(f"no data is given: using the sample, with the preset {flags or '(all overridden)'}\n{NOTICE}")
     return overridden(Settings(data=source), {**preset, **options}), table
 
 

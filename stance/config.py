@@ -1,6 +1,7 @@
 """The settings of a run. Each field is a flag of `train`, defined here and nowhere else."""
 
 import math
+from argparse import BooleanOptionalAction
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -19,7 +20,16 @@ POOLS = ("mean", "vote")
 SPLITS = ("train", "val", "test")
 IN_MEMORY = "<rows in memory>"  # stands for the data, where Python handed it over
 SAMPLE_PRESET = {"model": "minilm", "max_length": 64, "epochs": 2, "lr": 1e-4}
-READING = ("query_column", "text_column", "vote_columns", "query", "encoding")  # how to read a data file
+COLUMN_SETTINGS = (
+    "query_column",
+    "text_column",
+    "vote_columns",
+    "count_columns",
+    "id_column",
+    "annotator_column",
+    "query",
+)
+READING = (*COLUMN_SETTINGS, "ignore_columns", "skip", "join", "map_labels", "several_choices", "encoding")
 
 MAX_CHARACTERS = 2_000_000  # in one document
 MAX_LABELS = 1_000
@@ -45,7 +55,7 @@ class Settings:
         None, "a file, a folder of split files, gwsd, hs-brexit or narrative-frames (default: a synthetic sample)"
     )
     approach: str = flag("multi", "how votes become training examples", choices=APPROACHES)
-    chunk: bool = flag(False, "read long documents in chunks instead of cutting them", action="store_true")
+    chunk: bool = flag(False, "read long documents in chunks instead of cutting them", action=BooleanOptionalAction)
     model: str = flag("bert", f"{', '.join(MODELS)}, or a hub name or folder of the BERT, RoBERTa or XLM-R kind")
     epochs: int = flag(4, "passes over the training set", least=1)
     batch_size: int = flag(32, "votes in one optimiser step, over all processes", least=1)
@@ -66,6 +76,18 @@ class Settings:
     query_column: str | None = flag(None, "the column that holds the query", metavar="NAME")
     text_column: str | None = flag(None, "the column that holds the text", metavar="NAME")
     vote_columns: list[str] | None = flag(None, "the columns that hold votes", nargs="+", metavar="NAME")
+    count_columns: list[str] | None = flag(None, "columns that each count or mark one label", nargs="+", metavar="NAME")
+    id_column: str | None = flag(None, "the column that holds the document's id", metavar="NAME")
+    annotator_column: str | None = flag(None, "the column that says who voted", metavar="NAME")
+    ignore_columns: list[str] | None = flag(None, "columns that play no role", nargs="+", metavar="NAME")
+    skip: list[str] | None = flag(None, "leave out rows whose cell matches", nargs="+", metavar="COLUMN=PATTERN")
+    join: str | None = flag(None, "add this table's columns, by the one column that both have", metavar="FILE")
+    map_labels: list[str] | None = flag(
+        None, "rename or merge labels; an empty NEW is no vote", nargs="+", metavar="OLD=NEW"
+    )
+    several_choices: str | None = flag(
+        None, "a vote that ticks several labels counts for each, or not", choices=("each", "skip")
+    )
     query: str | None = flag(None, "one query for every document", metavar="TEXT")
     encoding: str = flag("utf-8-sig", "the file's text encoding", metavar="NAME")
 
@@ -75,7 +97,7 @@ class Settings:
             choices = setting.metadata["argparse"].get("choices")
             if value is not None and least is not None and not least <= value < 2**32:
                 raise InputError(f"{dashed(setting.name)} must be at least {least} and under 2^32, not {value}")
-            if choices and value not in choices:
+            if choices and value not in (*choices, setting.default):
                 raise InputError(f"{dashed(setting.name)} must be one of {', '.join(choices)}, not {value!r}")
         if not 0 < self.lr < math.inf:
             raise InputError(f"--lr must be a number above 0, not {self.lr}")
@@ -83,6 +105,12 @@ class Settings:
             raise InputError(f"--overlap must be at least 0 and under 1, not {self.overlap}")
         if self.query is not None and self.query_column is not None:
             raise InputError("give --query or --query-column, not both")
+        if self.vote_columns and self.count_columns:
+            raise InputError("give --vote-columns or --count-columns, not both")
+        for name, form in {"skip": "COLUMN=PATTERN", "map_labels": "OLD=NEW"}.items():
+            for rule in getattr(self, name) or []:
+                if "=" not in rule.lstrip("= "):
+                    raise InputError(f"{dashed(name)} takes {form}, not {rule!r}")
 
 
 def overridden(settings: Settings, options: Mapping[str, object]) -> Settings:

@@ -4,13 +4,14 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-# Control characters other than the line break, and the marks that reverse the direction of text.
-CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Control characters other than the line break, the marks that reverse the direction of text, and the
+# surrogates that stand for the bytes of a file name that is not UTF-8.
+CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 QUIET = ContextVar("quiet", default=False)
 
 
@@ -42,9 +43,32 @@ def say(text: str) -> None:
         print(printable(text))
 
 
+class TolerantStderr:
+    """Standard error, where a closed terminal or a pipe with no reader must not cost the work."""
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            sys.stderr.write(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            sys.stderr.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr, name)
+
+
+STDERR = TolerantStderr()
+
+
+def tell(text: str) -> None:
+    """On standard error, however quiet the work is."""
+    print(printable(text), file=STDERR, flush=True)
+
+
 def note(text: str) -> None:
     if shows_progress():
-        print(printable(text), file=sys.stderr, flush=True)
+        tell(text)
 
 
 def progress_bar(description: str, total: int, unit: str, done: int = 0) -> Any:
@@ -72,6 +96,6 @@ def bar_class() -> Any:
         def __init__(self, *arguments: Any, **options: Any) -> None:
             if not shows_progress():
                 options["disable"] = True
-            super().__init__(*arguments, **options)
+            super().__init__(*arguments, **options | {"file": STDERR, "dynamic_ncols": True})
 
     return Bar

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterable
+from itertools import accumulate
 
 from stance.console import is_rank_zero, printable
 
@@ -36,7 +37,13 @@ def warn(text: str) -> None:
         warnings.warn(printable(text), InputWarning, stacklevel=level)
 
 
-def listed(items: Iterable[object], most: int = 30) -> str:
-    """Users' names for things, quoted and cut to a length that fits in a message."""
-    names = [repr(str(item)[:60]) for item in items]
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def listed(items: Iterable[object], most: int = 30, width: int = 70) -> str:
+    """Users' names for things, quoted, and as many as fit in `width` characters."""
+    names = [repr(shortened(str(item))) for item in items]
+    shown = max(1, sum(end <= width for end in accumulate(len(name) + 2 for name in names[:most])))
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
+
+
+def shortened(text: str, most: int = 40) -> str:
+    """Long names tend to differ at one end or the other."""
+    return text if len(text) <= most else f"{text[: most - 13]}...{text[-10:]}"

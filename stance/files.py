@@ -1,9 +1,14 @@
 """Reading text, writing files that are never half-written, and keeping a folder to one process."""
 
+import codecs
+import errno
+import gzip
 import json
 import os
 import shutil
 import sys
+import tempfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,32 +16,78 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from stance.errors import InputError
+from stance.errors import InputError, warn
 
 LOCK = ".stance.lock"
 PARTIAL = ".stance-partial"
+MAX_UNPACKED_BYTES = 500_000_000
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # what some clusters' file systems answer
+
+
+def is_utf8(name: str) -> bool:
+    """Python spells the other bytes of a file's name as lone surrogates."""
+    return name.encode(errors="replace").decode() == name
 
 
 def read_text(path: Path, encoding: str) -> str:
-    """A user's file, or standard input for '-'."""
+    """A user's file, which may be gzipped, or standard input for '-'."""
     try:
+        if path.suffix.lower() == ".gz":
+            check_unpacked_size(path, gzipped_size(path))
+            with gzip.open(path, "rt", encoding=encoding) as packed:
+                return packed.read()
         with open(0 if str(path) == "-" else path, encoding=encoding) as file:
             return file.read()
     except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding.removesuffix('-sig')} text. Save it as UTF-8, or name its encoding, "
-            "as in --encoding cp1252 or --encoding utf-16"
-        ) from error
+        raise InputError(f"{path} is not {encoding.removesuffix('-sig')} text. {encoding_advice(encoding)}") from error
     except LookupError as error:
         raise InputError(f"--encoding {encoding} is no text encoding; try utf-8, cp1252 or utf-16") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is cut off, or is no gzip file ({error}). Fetch it again, or rename it") from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def read_json(path: Path) -> Mapping[str, Any]:
-    """Someone else's JSON object, such as a model's config.json. Our own go through `read_record`."""
+def encoding_advice(tried: str) -> str:
+    usual = [name for name in ("utf-8", "cp1252", "utf-16") if not codecs.lookup(tried).name.startswith(name)]
+    return (
+        f"Save it as UTF-8, or name its encoding, as in --encoding {' or --encoding '.join(usual)}. Where none fits, "
+        "--encoding latin-1 takes any byte, though it may misspell quotes and accents"
+    )
+
+
+def gzipped_size(path: Path) -> int:
+    """Counted as far as the limit, with nothing kept: the size that a gzip file states can be wrong."""
+    size = 0
+    with gzip.open(path) as file:
+        while size <= MAX_UNPACKED_BYTES and (block := file.read(1 << 20)):
+            size += len(block)
+    return size
+
+
+def check_unpacked_size(path: Path, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{path} unpacks to over the limit of {MAX_UNPACKED_BYTES // 10**6} MB. If it is meant to be that large, "
+            "unpack it or save it as CSV, and give that"
+        )
+
+
+def check_writable(flag: str, path: Path, folder: Path) -> None:
+    """Before the work. Only trying tells: permissions say nothing of a read-only disk."""
+    place = next(parent for parent in (folder.absolute(), *folder.absolute().parents) if parent.exists())
+    if not place.is_dir():
+        raise InputError(f"{flag} {path}: {place} is a file, not a folder")
     try:
-        return dict(json.loads(path.read_bytes()))
+        os.rmdir(tempfile.mkdtemp(PARTIAL, ".", place))
+    except OSError as error:
+        raise InputError(f"{flag} {path}: cannot write in {place} ({error.strerror}). Give another place") from error
+
+
+def read_json(path: Path) -> Mapping[str, Any]:
+    """A JSON object, still unchecked."""
+    try:
+        return {**json.loads(path.read_bytes())}
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, TypeError, RecursionError) as error:
@@ -63,7 +114,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        scratch.write_bytes(text.encode())
+        scratch.write_bytes(text.encode(errors="backslashreplace"))
 
 
 def write_json(path: Path, value: object) -> None:
@@ -95,6 +146,10 @@ def locked(folder: Path) -> Iterator[None]:
                 raise BlockingIOError  # the last holder removed the file between our open and our lock
         except (BlockingIOError, PermissionError, FileNotFoundError) as error:
             raise InputError(f"another process is using {folder}. Wait for it, or give another --out") from error
+        except OSError as error:
+            if error.errno not in NO_LOCKS:
+                raise
+            warn(f"{folder} cannot be locked ({error.strerror}). Take care that no second process uses it")
         try:
             for leftover in folder.glob(f".*{PARTIAL}"):
                 shutil.rmtree(leftover)

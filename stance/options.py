@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict, TypeVar, cast, get_args, get_origin,
 
 from stance.console import silenced
 from stance.errors import InputError
+from stance.files import is_utf8
 from stance.typecheck import mismatch
 
 AnyPath = str | os.PathLike[str]
@@ -20,6 +21,14 @@ class ReadingOptions(TypedDict, total=False):
     query_column: str | None
     text_column: str | None
     vote_columns: Sequence[str] | None
+    count_columns: Sequence[str] | None
+    id_column: str | None
+    annotator_column: str | None
+    ignore_columns: Sequence[str] | None
+    skip: Sequence[str] | Mapping[str, str] | None
+    join: AnyPath | None
+    map_labels: Sequence[str] | Mapping[Any, Any] | None
+    several_choices: Literal["each", "skip"] | None
     query: str | None
     encoding: str
     quiet: bool
@@ -36,11 +45,12 @@ class ComputingOptions(TypedDict, total=False):
     device: Literal["auto", "cuda", "mps", "cpu"]
     precision: Literal["auto", "bf16", "fp16", "fp32"]
     splitter: Literal["auto", "stanza", "rules"] | None
+    chunk: bool | None
+    micro_batch_tokens: int | None
 
 
 class TrainOptions(AuditOptions, ComputingOptions, total=False):
     approach: Approach
-    chunk: bool
     model: AnyPath
     epochs: int
     batch_size: int
@@ -50,7 +60,6 @@ class TrainOptions(AuditOptions, ComputingOptions, total=False):
     overlap: float
     language: str
     seed: int
-    micro_batch_tokens: int | None
     overwrite: bool
 
 
@@ -86,6 +95,8 @@ def checked(options: Options, kind: type[Options]) -> Options:
 def as_parsed(value: Any, hint: Any) -> object:
     """A path as text, NumPy's numbers as Python's, 1 as 1.0 for a rate, and one value as a list where one belongs."""
     value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping) and any(get_origin(option) is Mapping for option in get_args(hint)):
+        return [f"{key}={'' if item is None else item}" for key, item in value.items()]
     for option in get_args(hint):
         if get_origin(option) is Sequence:
             is_several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
@@ -96,8 +107,11 @@ def as_parsed(value: Any, hint: Any) -> object:
 
 
 def as_path(value: object, name: str) -> Path:
+    """Of a folder for weights, which safetensors opens only by a UTF-8 name."""
     if not isinstance(value, str | os.PathLike):
         raise InputError(f"{name} must be a path, not {repr(value)[:60]}")
+    if not is_utf8(os.fspath(value)):
+        raise InputError(f"the name {os.fspath(value)!r} is not UTF-8, as a model's folder must be. Rename it")
     return Path(value)
 
 
@@ -108,6 +122,10 @@ def library_call(quiet: bool) -> Iterator[None]:
     try:
         with silenced(quiet):
             yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
     except InputError as error:
         if "--" in str(error) and not hasattr(error, "__notes__"):
             error.add_note("In Python, a flag such as --max-length is the keyword max_length.")

@@ -1,6 +1,8 @@
 import os
 import socket
+import threading
 import warnings
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from stance.cli.main import main
 from stance.errors import InputWarning
-from tests.helpers import snapshot, tiny_flags, tiny_model, tiny_rows, write_jsonl
+from tests.helpers import assert_names_only_its_own_flags, snapshot, tiny_flags, tiny_model, tiny_rows, write_jsonl
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -69,6 +71,7 @@ def run(capsys):
         capsys.readouterr()
         result = Result(main(list(map(str, arguments))), *capsys.readouterr())
         assert result.status == status, result.err
+        assert_names_only_its_own_flags(arguments, result.err)
         return result
 
     return run
@@ -101,3 +104,35 @@ def warned():
     """The text of our warnings so far."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         yield lambda: "\n".join(str(warning.message) for warning in caught if warning.category is InputWarning)
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Start a server on loopback whose `answer(path)` gives a status, headers and a body. Returns its address."""
+    servers = []
+
+    def serve(answer):
+        class Handler(BaseHTTPRequestHandler):
+            def do_HEAD(self):
+                status, headers, body = answer(self.path)
+                self.send_response(status)
+                for name, value in (headers | {"Content-Length": len(body)}).items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+                return body
+
+            def do_GET(self):
+                self.wfile.write(self.do_HEAD())
+
+            def log_message(self, *_):
+                """Keep standard error for the product's messages."""
+
+        servers.append(HTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
+        return f"http://127.0.0.1:{servers[-1].server_port}"
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    yield serve
+    for server in servers:
+        server.shutdown()
+        server.server_close()

@@ -3,9 +3,11 @@
 import csv
 import json
 import random
+import re
 import string
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +23,7 @@ CUES = {"against": "bad", "neutral": "maybe", "pro": "good"}
 FILLER = ["the", "town", "bridge", "toll", "is", "plan", "school", "and", "very", "we"]
 
 
-def tiny_model(folder, kind="bert", dropout=0.1, width=16, positions=64):
+def tiny_model(folder, kind="bert", dropout=0.1, width=16, positions=64, template=None, segments=None):
     """A random two-layer encoder with no head and a small vocabulary, as transformers saves one."""
     import tokenizers
     import torch
@@ -35,13 +37,18 @@ def tiny_model(folder, kind="bert", dropout=0.1, width=16, positions=64):
     )
     tokenizer.normalizer = tokenizers.normalizers.BertNormalizer()
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
-    processor = tokenizers.processors.BertProcessing if kind == "bert" else tokenizers.processors.RobertaProcessing
+    processor = (
+        tokenizers.processors.BertProcessing
+        if (template or kind) == "bert"
+        else tokenizers.processors.RobertaProcessing
+    )
     tokenizer.post_processor = processor(("[SEP]", 2), ("[CLS]", 0))
     tokenizer.add_special_tokens(special)
     config = transformers.AutoConfig.for_model(
         kind, vocab_size=len(words), hidden_size=width, num_hidden_layers=2, num_attention_heads=2,
         intermediate_size=2 * width, max_position_embeddings=positions + (0 if kind == "bert" else 2), pad_token_id=1,
-        type_vocab_size=2 if kind == "bert" else 1, hidden_dropout_prob=dropout, attention_probs_dropout_prob=dropout,
+        type_vocab_size=segments or (2 if kind == "bert" else 1),
+        hidden_dropout_prob=dropout, attention_probs_dropout_prob=dropout,
         initializer_range=0.8 / width**0.5,
     )  # fmt: skip
     torch.manual_seed(0)
@@ -147,6 +154,36 @@ def assert_holds(found, stored):
         assert found == pytest.approx(stored, abs=1e-5)
 
 
+@cache
 def flags_of(command):
     commands = next(action for action in build_parser()._actions if action.dest == "command")
     return {flag for action in commands.choices[command]._actions for flag in action.option_strings} - {"-h", "--help"}
+
+
+def assert_names_only_its_own_flags(arguments, messages):
+    """Every command that a test runs goes through this. Another command's flag must say whose it is."""
+    named = set(re.findall(r"(?<!train's )(?<!torchrun's )(?<![\w/.-])--[a-z][a-z-]+", messages))
+    assert named - set(map(str, arguments)) - {"--help"} <= flags_of(arguments[0]), messages
+
+
+def edit_json(path, change):
+    stored = json.loads(path.read_text())
+    change(stored)
+    path.write_text(json.dumps(stored))
+
+
+def stop_after_first_epoch(run, monkeypatch, command):
+    """Leaves an unfinished run, with its state and its first weights."""
+    from stance.training import loop
+
+    real, calls = loop.validation_loss, []
+
+    def interrupted(*arguments):
+        calls.append(1)
+        if len(calls) > 1:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "validation_loss", interrupted)
+        run(*command, status=130)

@@ -142,7 +142,9 @@ def test_a_mistake_is_an_input_error_that_names_it(call, words, tmp_path, monkey
 )
 def test_the_declared_keywords_are_the_commands_flags(command, function, kind, named):
     assert function.__annotations__["options"] == Unpack[kind]
-    assert set(map(dashed, [*kind.__annotations__, *named])) == flags_of(command) - {"--json"}
+    assert set(map(dashed, [*kind.__annotations__, *named])) == {
+        flag for flag in flags_of(command) if not flag.startswith("--no-")
+    } - {"--json"}
 
 
 def test_the_declared_choices_are_the_flags_choices():

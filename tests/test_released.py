@@ -18,6 +18,18 @@ from tests.helpers import INPUTS, ROOT, assert_holds, flags_of, read_jsonl
 FORMAT_1 = ROOT / "tests" / "format-1"  # written by release 1.0.0, and never to be written again
 
 
+def stored(path):
+    """Without the intervals of macro averages, which 1.0.0 got wrong where a resample lacks a label."""
+    found = json.loads(path.read_text())
+    for metrics in [run["metrics"] for run in found["runs"]] if "runs" in found else [found]:
+        for key in ("precision", "recall", "f1"):
+            del metrics["intervals"][key]
+    for comparison in found.get("comparisons", []):
+        if comparison["metric"] == "f1":
+            del comparison["interval"]
+    return found
+
+
 def test_the_package_offers_these_names():
     released = {"load", "Classifier", "Prediction", "ChunkPrediction", "InputError"}
     names = released | {"audit", "train", "evaluate", "study", "InputWarning"}
@@ -50,7 +62,7 @@ def test_a_format_1_checkpoint_still_opens_and_predicts_the_same(run, tmp_path, 
     data = ["--data", FORMAT_1 / "data.jsonl", "--split", "test", "--device", "cpu", "--precision", "fp32"]
     outputs = ["--predictions", tmp_path / "p.jsonl", "--report", tmp_path / "r.html"]
     found = run("eval", FORMAT_1 / "checkpoint", *data, *outputs, "--json")
-    assert_holds(json.loads(found.out), json.loads((FORMAT_1 / "metrics.json").read_text()))
+    assert_holds(json.loads(found.out), stored(FORMAT_1 / "metrics.json"))
     assert_holds(read_jsonl(tmp_path / "p.jsonl"), read_jsonl(FORMAT_1 / "predictions.jsonl"))
 
 
@@ -61,7 +73,7 @@ def test_a_format_1_study_still_opens_without_training(run, tmp_path, monkeypatc
         "--splitter", "rules", "--approaches", "baseline", "soft", "--chunking", "yes", "--out", "study", "--json",
     )  # fmt: skip
     assert "6 finished, 0 to make" in found.err and (tmp_path / "copy/study/report.html").exists()
-    assert_holds(json.loads(found.out), json.loads((FORMAT_1 / "study/results.json").read_text()))
+    assert_holds(json.loads(found.out), stored(FORMAT_1 / "study/results.json"))
 
 
 def test_the_sample_stays_the_data_that_stored_checkpoints_were_trained_on():
@@ -71,12 +83,12 @@ def test_the_sample_stays_the_data_that_stored_checkpoints_were_trained_on():
 @pytest.mark.parametrize("folder, file", [("checkpoint", "run.json"), ("study", "study.json")])
 def test_a_newer_format_is_refused(flags, refused, tmp_path, folder, file):
     copy = shutil.copytree(FORMAT_1 / folder, tmp_path / folder)
-    (copy / file).write_text('{"format": 2}')
+    (copy / file).write_text('{"format": 3}')
     commands = (
         [["study", *flags, "--out"]] if folder == "study" else [["eval"], ["train", *flags, "--overwrite", "--out"]]
     )
     for command in commands:
-        assert "has format 2" in refused(*command, copy)
+        assert "has format 3" in refused(*command, copy)
 
 
 UNFINISHED = [
@@ -124,7 +136,7 @@ def test_an_unfinished_format_1_run_resumes_to_the_unbroken_runs_weights(run, un
 def test_an_unfinished_format_1_study_resumes_to_the_unbroken_studys_results(run, unfinished):
     found = run("study", *UNFINISHED, "--approaches", "baseline-matched", "soft", "--seed", 42, "--json")
     assert "1 finished, 1 to make" in found.err and "resuming after step 12" in found.err
-    assert_holds(json.loads(found.out), json.loads((unfinished / "unbroken/results.json").read_text()))
+    assert_holds(json.loads(found.out), stored(unfinished / "unbroken/results.json"))
 
 
 @pytest.mark.parametrize("name, pinned", json.loads((FORMAT_1 / "fingerprints.json").read_text()).items())

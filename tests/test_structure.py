@@ -2,8 +2,10 @@ import ast
 import re
 import sys
 
+import pytest
+
 import stance
-from tests.helpers import ROOT
+from tests.helpers import ROOT, flags_of
 
 
 def test_the_package_imports_no_reference_and_none_of_the_scripts():
@@ -76,3 +78,33 @@ def test_the_papers_path_is_an_evenings_reading():
     files = re.findall(r"\]\((stance/\S+\.py)\)", section)
     lines = sum(len((ROOT / file).read_text(encoding="utf-8").splitlines()) for file in files)
     assert len(files) >= 7 and lines <= 850
+
+
+def flags_in(module):
+    """Those in its messages, apart from any that is said to be another command's."""
+    tree = ast.parse(MODULES[module].read_text(encoding="utf-8"))
+    docstrings = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    texts = [
+        n.value
+        for n in ast.walk(tree)
+        if isinstance(n, ast.Constant) and isinstance(n.value, str) and id(n) not in docstrings
+    ]
+    return set(re.findall(r"(?<!train's )(?<!torchrun's )--[a-z][a-z-]+", " ".join(texts)))
+
+
+@pytest.mark.parametrize(
+    "modules, commands",
+    [
+        (r"data\.(formats|labels|cleaning|named)", "train eval audit study chunk"),
+        (r"data|runs\.auditing", "train audit study"),
+        (r"text\.sentences", "train eval study chunk"),
+        (r"model\.(hardware|pretrained)", "train eval study"),
+        (r"runs\.(cautions|classifier|evaluation|outputs|selection)", "eval"),
+        (r"text|model|training|studies|runs\.(base_model|checkpoint|experiment|record|resume)", "train study"),
+    ],
+)
+def test_each_flag_that_a_message_names_is_one_that_its_commands_take(modules, commands):
+    named = {flag for module in MODULES if re.match(rf"stance\.({modules})", module) for flag in flags_in(module)}
+    assert named and {command: named - flags_of(command) for command in commands.split()} == dict.fromkeys(
+        commands.split(), set()
+    )

@@ -14,7 +14,7 @@ from stance.model.hub import model_folder
 from stance.options import AuditOptions, EvaluateOptions, StudyOptions, TrainOptions
 from stance.reports.tables import markdown_tables
 from stance.reports.terminal import counted, show_audit, show_chunks, show_scores
-from stance.runs.record import recorded_settings
+from stance.scoring.ratings import in_reading_order
 from stance.text.chunker import Measure
 from stance.text.preview import chunk_texts, count_words, named_texts
 from stance.text.tokenizer import Tokenizer
@@ -46,10 +46,10 @@ def run_eval(
     if json:
         say_json(evaluation.scores)
     elif evaluation.scores["documents"]:
-        say(show_scores(evaluation.scores, recorded_settings(evaluation.record)))
+        say(show_scores(evaluation.scores, evaluation.settings))
     else:
         found = Counter(prediction.label for prediction in evaluation.predictions.values())
-        predicted = {label: found[label] for label in evaluation.record["labels"]}
+        predicted = {label: found[label] for label in in_reading_order(evaluation.record["labels"]) if found[label]}
         say(f"No votes to score against. Predicted: {counted(predicted)}.")
     return 0
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from stance.cli.parser import build_parser
-from stance.console import printable
+from stance.console import tell
 from stance.errors import InputError, InputWarning, Stopped
 
 
@@ -17,30 +17,43 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe cannot spell every character
     limit_kernel_cache()
+    with warnings_as_lines():
+        status = run_command(argv)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # its reader has gone. Python would try again as it exits, and change the status
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    return status
+
+
+def run_command(argv: list[str] | None) -> int:
+    command = ""
     try:
         flags = vars(build_parser().parse_args(argv))
+        command = flags.pop("command")
         from stance.cli import commands  # late, so that --help is instant
 
-        with warnings_as_lines():
-            status = getattr(commands, f"run_{flags.pop('command')}")(**flags)
+        status = getattr(commands, f"run_{command}")(**flags)
         sys.stdout.flush()
         return status
     except Stopped as stop:
         return 128 + stop.signal_number
     except KeyboardInterrupt:
-        print("\ninterrupted", file=sys.stderr)
+        tell("\ninterrupted")
         return 130
     except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
         message = str(error)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        message = "out of memory. Give a smaller --micro-batch-tokens or --max-length, or another --device"
+        message = "out of memory. The data is read whole, so give a smaller file"
+        if command in ("train", "eval", "study"):
+            message = "out of memory. Give a smaller --micro-batch-tokens, another --device, or less data"
     if os.environ.get("LOCAL_RANK", "0") == "0":  # under torchrun, once for each machine
-        print(printable(f"error: {message}"), file=sys.stderr)
+        tell(f"error: {message}")
     return 2
 
 
@@ -55,7 +68,7 @@ def warnings_as_lines() -> Iterator[None]:
 
     def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
         if category is InputWarning:
-            print(f"warning: {message}", file=sys.stderr, flush=True)
+            tell(f"warning: {message}")
         else:
             show_others(message, category, *place, **more)
 

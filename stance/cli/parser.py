@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import argparse
+import re
 from collections.abc import Collection
 from dataclasses import fields
 from pathlib import Path
@@ -8,12 +9,31 @@ from typing import Any, NoReturn
 
 from stance import __version__
 from stance.config import APPROACHES, POOLS, READING, SETTING_NAMES, SPLITS, Settings, dashed
-from stance.errors import InputError
+from stance.errors import InputError, listed, warn
+
+SELECTS_DATA = ("data", *READING, "split", "split_seed", "split_by", "max_doc_words")
+
+
+class Store(argparse.Action):
+    """The last value of a repeated flag counts. Where that loses data, or part of a list, it is said."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest, None)
+        if flag and earlier not in (None, value) and (self.dest in SELECTS_DATA or self.nargs == "+"):
+            lost, advice = [earlier], ""
+            if self.nargs == "+":
+                lost, advice = earlier, f". To give several, list them after one {flag}"
+            warn(f"{flag} is given more than once. The last counts, and {listed(lost)} is dropped{advice}")
+        setattr(namespace, self.dest, value)
 
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)  # a shortened flag would break when a new one shares its start
+        self.register("action", None, Store)
+        self._negative_number_matcher = re.compile(
+            r"-[\d.=]"
+        )  # so that --map-labels -1=against has a value, not a flag
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See --help")
@@ -51,13 +71,14 @@ def build_parser() -> Parser:
     evaluate.add_argument("--pool", choices=POOLS, default="mean", help="how chunks decide the label (default: mean)")
     add_settings(
         evaluate,
-        ["data", "device", "precision", "splitter", *READING],
+        ["data", "device", "precision", "micro_batch_tokens", "chunk", "splitter", *READING],
+        chunk="read long documents in chunks, or cut them (default: as training did)",
         data="take every document of this file; with --split, it is a moved copy of the run's data",
         splitter="what finds sentences (default: what training used)",
     )
 
     chunk = command("chunk", "Show how a text is cut into overlapping chunks.")
-    chunk.add_argument("file", help="plain text, - for standard input, or a data file (.jsonl, .json, .csv, .tsv)")
+    chunk.add_argument("file", help="plain text, - for standard input, or a data file (.csv, .jsonl, ...)")
     chunk.add_argument("--size", type=int, default=500, metavar="N", help="the most in one chunk (default: 500)")
     chunk.add_argument("--unit", choices=("tokens", "words", "chars"), default="tokens", help="(default: tokens)")
     add_settings(chunk, ["overlap", "model", "splitter", "language", *READING])

@@ -1,7 +1,6 @@
 """A document, as training sees it: a query, a text and all the votes on them."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -23,6 +22,7 @@ class Document:
     votes: tuple[str, ...] = ()
     split: str | None = None  # as the data gives it
     where: str = field(default="", compare=False)
+    annotators: tuple[str, ...] = field(default=(), compare=False)  # one for each vote, or none where nobody is named
 
     @property
     def text_key(self) -> str:
@@ -34,7 +34,7 @@ class Document:
 
     @property
     def top_labels(self) -> list[str]:
-        counts = Counter(self.votes)
+        counts = {label: self.votes.count(label) for label in set(self.votes)}
         most = max(counts.values(), default=0)
         return sorted(label for label, count in counts.items() if count == most)
 
@@ -48,8 +48,7 @@ class Document:
 def vote_counts(documents: Sequence[Document], labels: Sequence[str]) -> np.ndarray:
     """(N, K): how many votes each document has for each label."""
     column = {label: k for k, label in enumerate(labels)}
+    cells = [row * len(labels) + column[vote] for row, document in enumerate(documents) for vote in document.votes]
     counts = np.zeros((len(documents), len(labels)))
-    for row, document in zip(counts, documents, strict=True):
-        for vote in document.votes:
-            row[column[vote]] += 1
+    np.add.at(counts.reshape(-1), np.array(cells, dtype=int), 1)
     return counts

@@ -1,59 +1,106 @@
 """What --data names -> a Corpus."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from stance.config import MAX_LABELS, READING, Settings, dashed
 from stance.data.cleaning import Corpus, clean
-from stance.data.formats.reading import read_file, read_rows, read_split_files, split_files
-from stance.data.formats.rows import Source, Table
+from stance.data.formats.cells import plain
+from stance.data.formats.columns import OR_COUNTS, named
+from stance.data.formats.folders import read_folder
+from stance.data.formats.reading import read_file, read_rows
+from stance.data.formats.reshaping import skip_lines, split_pattern
+from stance.data.formats.rows import SKIPPED, Line, Source, Table
+from stance.data.labels import relabel, warn_of_odd_labels
 from stance.data.named import NAMED_SETS, read_named
 from stance.data.sample import sample_rows
 from stance.data.splits import Splits
-from stance.errors import InputError, listed
+from stance.errors import InputError, listed, warn
 
 
-def read_source(settings: Settings, table: Table | None = None, strict: bool = True) -> Source:
-    """`table` has the rows, where they came from memory."""
+def read_source(settings: Settings, table: Table | None = None, optional: Collection[str] = ()) -> Source:
+    """`table` has the rows, where they came from memory. The settings in `optional` apply only where they fit."""
     if table is not None:
-        return read_rows(table, settings, strict)
-    if settings.data is None or settings.data in NAMED_SETS:
-        for name in READING:
-            if strict and getattr(settings, name) != getattr(Settings, name):
-                raise InputError(f"{dashed(name)} is for your own files, not for {settings.data or 'the sample'}")
-        return Source(sample_rows(), {}) if settings.data is None else read_named(settings.data)
-    path = Path(settings.data)
-    if not settings.data or not path.exists():
+        source = read_rows(table, settings, optional)
+    elif settings.data is None or settings.data in NAMED_SETS:
+        source = read_built_in(settings, optional)
+    elif not settings.data or not Path(settings.data).exists():
         raise InputError(f"{settings.data!r} does not exist. Give a file, a folder, or one of {', '.join(NAMED_SETS)}")
-    return read_split_files(split_files(path), settings, strict) if path.is_dir() else read_file(path, settings, strict)
+    elif Path(settings.data).is_dir():
+        source = read_folder(Path(settings.data), settings, optional)
+    else:
+        source = read_file(Path(settings.data), settings, optional)
+    idle = [rule for rule in settings.skip or [] if rule not in source.skipped_by]
+    if idle and "skip" not in optional:
+        warn(f"--skip {listed(idle)} matches no row. A pattern must match the whole cell, in the same case")
+    return source
+
+
+def read_built_in(settings: Settings, optional: Collection[str]) -> Source:
+    """A named set or the sample. --skip takes a row's id, query, text or split, and a set's own columns."""
+    name = settings.data or "the sample"
+    for setting in set(READING) - {"skip", "map_labels", *optional}:
+        if getattr(settings, setting) != getattr(Settings, setting):
+            raise InputError(f"{dashed(setting)} is for your own files, not for {name}")
+    header, rules = ["id", "query", "text", "split"], settings.skip or []
+    on_own_columns = [rule for rule in rules if plain(split_pattern(rule)[0]) not in header and "skip" not in optional]
+    source = Source(sample_rows(), {}) if settings.data is None else read_named(settings.data, on_own_columns)
+
+    lines = [Line(place, row.where, [row.id, row.query, row.text, row.split]) for place, row in enumerate(source.rows)]
+    table = Table(name, header, lines)
+    if settings.data is None:
+        named(table, [split_pattern(rule)[0] for rule in on_own_columns], "skip")  # refuses them: it has no others
+    _, skipped, matched = skip_lines(table, rules)
+    rows = list(source.rows)
+    for line in skipped:
+        rows[line.number] = rows[line.number]._replace(votes=(), no_vote=SKIPPED)
+    return replace(source, rows=rows, skipped_by=source.skipped_by | matched)
 
 
 def load_corpus(
-    settings: Settings, table: Table | None = None, *, keep_unvoted: bool = False, strict: bool = True
+    settings: Settings, table: Table | None = None, *, keep_unvoted: bool = False, optional: Collection[str] = ()
 ) -> Corpus:
-    source = read_source(settings, table, strict)
-    if not keep_unvoted and source.columns and not any("votes" in roles for roles in source.columns.values()):
+    source = read_source(settings, table, optional)
+    has_votes = not source.columns or any("votes" in roles or "counts" in roles for roles in source.columns.values())
+    if not has_votes and not keep_unvoted:
         file, roles = next(iter(source.columns.items()))
         raise InputError(
-            f"{file}: found no column of votes among {listed(sum(roles.values(), []))}. Name them with --vote-columns"
+            f"{file}: found no column of votes among {listed(sum(roles.values(), []), width=400)}. Name them with "
+            f"--vote-columns{OR_COUNTS}; if they are in another table, give that as the data, and this as --join FILE"
         )
-    corpus = replace(clean(source.rows, settings.max_doc_words, keep_unvoted), columns=source.columns)
+    rows, ignored = relabel(source.rows, settings, optional)
+    corpus = clean(replace(source, rows=rows), settings.max_doc_words, keep_unvoted, ignored)
     if len(corpus.labels) > MAX_LABELS:
         raise InputError(
             f"{settings.data} has {len(corpus.labels):,} different labels and the limit is {MAX_LABELS:,}. "
             "Name the columns that hold the votes with --vote-columns"
         )
+    warn_of_odd_labels(corpus.labels, sum(len(document.votes) for document in corpus.documents))
     return corpus
 
 
 def why_untrainable(corpus: Corpus, splits: Splits, settings: Settings) -> str | None:
     if not corpus.documents:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items())
-        return f"every document of {settings.data or 'the sample'} is left out ({reasons})"
+        ways = {
+            "too-long": "--max-doc-words",
+            "no-text": "--text-column",
+            "no-votes": "--vote-columns",
+            SKIPPED: "--skip",
+        }
+        flags = " and ".join(ways[reason] for reason in corpus.dropped if reason in ways) or "the file"
+        return f"every document of {settings.data or 'the sample'} is left out ({reasons}). Check {flags}"
     if len(corpus.labels) < 2:
-        return f"{settings.data} has only one label, {listed(corpus.labels)}; training needs at least two"
+        return (
+            f"{settings.data or 'the sample'} has only one label, {listed(corpus.labels)}; training needs two. "
+            f"Check --vote-columns{OR_COUNTS}"
+        )
     for split, documents in splits.items():
         if not documents:
             units = "queries that share no text" if settings.split_by == "query" else "different texts"
-            return f"{settings.data} leaves the {split} split empty; three splits need at least three {units}"
+            return (
+                f"{settings.data or 'the sample'} leaves the {split} split empty: three splits need at least three "
+                f"{units}, and splits that the data gives need a train split. --ignore-columns can set those aside"
+            )
     return None

@@ -14,8 +14,12 @@ from pathlib import Path, PurePosixPath
 from stance.config import Settings
 from stance.console import note
 from stance.data.formats.cells import as_label
-from stance.data.formats.reading import read_file, read_split_files, read_table
-from stance.data.formats.rows import Row, Source, Vote
+from stance.data.formats.columns import known_names, named
+from stance.data.formats.folders import read_split_files
+from stance.data.formats.reading import read_rows
+from stance.data.formats.reshaping import skip_lines, split_pattern
+from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote
+from stance.data.formats.tables import read_table
 from stance.errors import InputError
 from stance.files import read_json, read_text, replacing
 
@@ -33,29 +37,34 @@ FRAME_QUESTIONS = {  # the six well-balanced questions of the Narrative Frames c
 }
 
 
-def read_gwsd(folder: Path) -> Source:
+def read_gwsd(folder: Path, skip: list[str]) -> Source:
     """Rows whose sent_id starts with 's' are attention checks. Upstream has a test set and no validation set."""
-    path = folder / "GWSD.tsv"
-    source, table = read_file(path, Settings(query="Climate change is a serious concern")), read_table(path, Settings())
-    kind, held_out = table.header.index("sent_id"), table.header.index("in_held_out_test")
-    rows = [
-        replace(row, split="test" if cells[held_out] == "True" else "train")
-        for row, (_, cells) in zip(source.rows, table.rows, strict=True)
-        if not cells[kind].startswith("s")
-    ]
+    settings = Settings(query="Climate change is a serious concern", ignore_columns=["sent_id"], skip=skip)
+    table, _, _ = skip_lines(read_table(folder / "GWSD.tsv", settings.encoding, known_names(settings)), ["sent_id=s*"])
+    held_out = dict(
+        zip((line.number for line in table.lines), table.column(table.header.index("in_held_out_test")), strict=True)
+    )
+    source = read_rows(table, settings)
+    rows = [row._replace(split="test" if held_out[row.line or 0] == "True" else "train") for row in source.rows]
     return replace(source, rows=rows)
 
 
-def read_hs_brexit(folder: Path) -> Source:
+def read_hs_brexit(folder: Path, skip: list[str]) -> Source:
     names = {"train": "train", "val": "dev", "test": "test"}
-    return read_split_files({split: folder / f"HS-Brexit_{name}.json" for split, name in names.items()}, Settings())
+    files = {split: folder / f"HS-Brexit_{name}.json" for split, name in names.items()}
+    return read_split_files(files, Settings(skip=skip))
 
 
-def read_narrative_frames(folder: Path) -> Source:
+def read_narrative_frames(folder: Path, skip: list[str]) -> Source:
     """A row for each article and question, in the splits of upstream's first fold. A vote of -1 is no vote."""
     path = folder / "articles_metadata.tsv"
     # Four articles have an undoubled quote. Our own reader would refuse them; the checksum vouches for this file.
     articles = csv.DictReader(io.StringIO(read_text(path, "utf-8")), delimiter="\t")
+    header = list(articles.fieldnames or [])
+    table = Table(path.name, header, [Line(0, "", [article[name] for name in header]) for article in articles])
+    named(table, [split_pattern(rule)[0] for rule in skip], "skip")
+    _, skipped, matched = skip_lines(table, skip)
+    skipped_ids = {line.cells[header.index("ID")] for line in skipped}
     answers = read_json(folder / "full_annotations.json")
     splits = {
         line.partition("\t")[0]: split
@@ -63,13 +72,13 @@ def read_narrative_frames(folder: Path) -> Source:
         for line in read_text(folder / "Fold_1" / f"{name}.txt", "utf-8").split("\n")
     }
     rows = []
-    for article in articles:
-        id = article["ID"]
+    for id, text in zip(table.column(header.index("ID")), table.column(header.index("text")), strict=True):
+        no_vote = SKIPPED if id in skipped_ids else ""
         for key, question in FRAME_QUESTIONS.items():
             votes = tuple(Vote(as_label(vote)) for vote in answers[id][key][1] if vote != -1)
-            rows.append(Row(f"{id}-{key}", question, article["text"], votes, splits[id], f"{path} article {id}"))
+            rows.append(Row(f"{id}-{key}", question, text, votes, splits[id], f"{path} article {id}", no_vote))
     columns = {path.name: {"id": ["ID"], "text": ["text"]}, "full_annotations.json": {"votes": list(FRAME_QUESTIONS)}}
-    return Source(rows, columns)
+    return Source(rows, columns, skipped_by=frozenset(matched))
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,7 @@ class NamedSet:
     credit: str
     commit: str  # owner/repository/commit
     files: dict[str, tuple[str, str]]  # place in the cache -> upstream's folder, and the file's SHA-256
-    read: Callable[[Path], Source]
+    read: Callable[[Path, list[str]], Source]  # from its folder, and the rules of --skip on its own columns
 
 
 BREXIT, FOLD = "LeWiDi_2-2023/HS-Brexit_dataset", "experiments/data_splits_raw"
@@ -122,18 +131,20 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / usual) / "stance"
 
 
-def read_named(name: str) -> Source:
-    named, folder = NAMED_SETS[name], cache_folder() / name
-    note(f"{name}: {named.credit}")
-    fetch(named, folder)
-    return named.read(folder)
+def read_named(name: str, skip: list[str]) -> Source:
+    data_set, folder = NAMED_SETS[name], cache_folder() / name
+    note(f"{name}: {data_set.credit}")
+    fetch(data_set, folder)
+    return data_set.read(folder, skip)
 
 
-def fetch(named: NamedSet, folder: Path) -> None:
+def fetch(data_set: NamedSet, folder: Path) -> None:
     """Download what the cache lacks. Nothing is written until every file has arrived and is right."""
-    urls = {file: f"{HOST}/{PurePosixPath(named.commit, place, file)}" for file, (place, _) in named.files.items()}
+    urls = {
+        file: f"{HOST}/{PurePosixPath(data_set.commit, place, file)}" for file, (place, _) in data_set.files.items()
+    }
     arrived = {}
-    for file, (_, checksum) in named.files.items():
+    for file, (_, checksum) in data_set.files.items():
         if (folder / file).exists():
             if hashlib.sha256((folder / file).read_bytes()).hexdigest() != checksum:
                 raise InputError(f"{folder / file} is not upstream's file: its SHA-256 differs. Remove it and retry")

@@ -28,6 +28,13 @@ def split_documents(documents: list[Document], seed: int, by: str) -> Splits:
 
     pool = {text: group for text, group in texts.items() if place.get(text, "train") == "train"}
     wanted = ["train", *(split for split in ("val", "test") if split not in place.values())]
+    if seed and len(wanted) == 1:
+        warn(
+            "--split-seed does nothing, as the data gives all three splits. To draw new ones, name their column in "
+            "--ignore-columns, or give the files as one"
+        )
+    elif seed and "test" not in wanted:
+        warn("--split-seed draws the validation set alone, as the data gives the test set")
     place |= draw(pool, linked_by_query(pool) if by == "query" else [[text] for text in pool], wanted, seed)
 
     split_of = {document.id: place[text] for text, group in texts.items() for document in group}

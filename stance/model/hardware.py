@@ -45,7 +45,9 @@ def choose_hardware(settings: Settings) -> Hardware:
     if kind == "cuda":
         device = torch.device(kind, int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
         if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > torch.cuda.device_count():
-            raise InputError(f"there are more processes than GPUs; give --nproc-per-node {torch.cuda.device_count()}")
+            raise InputError(
+                f"there are more processes than GPUs; give torchrun's --nproc-per-node {torch.cuda.device_count()}"
+            )
     precision = fastest_precision(device) if settings.precision == "auto" else settings.precision
     return Hardware(device, precision, settings.micro_batch_tokens)
 

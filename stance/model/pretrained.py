@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import get_type_hints
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -14,6 +15,7 @@ from stance.files import read_json, replacing, write_json, write_text
 from stance.model.bert import BERT_RENAMES, ROBERTA_RENAMES, Bert, BertConfig, read_bert_config
 from stance.model.hub import check_kind
 from stance.text.tokenizer import Tokenizer
+from stance.typecheck import mismatch
 
 NOT_ENCODER = re.compile(r"(cls|lm_head|pooler|classifier|qa_outputs)\.|embeddings\.(position_ids|token_type_ids)$")
 CLASS_NAMES = {"bert": "Bert", "roberta": "Roberta", "xlm-roberta": "XLMRoberta"}
@@ -37,11 +39,15 @@ def read_config(folder: Path) -> BertConfig:
     stored = read_json(folder / "config.json")
     check_kind(stored.get("model_type"), folder)
     try:
-        return read_bert_config(stored)
+        config = read_bert_config(stored)
     except KeyError as error:
         raise InputError(f"{folder / 'config.json'} lacks {error}") from error
-    except ValueError as error:
-        raise InputError(f"{folder / 'config.json'}: {error}. Give another --model") from error
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{folder / 'config.json'}: {error}. Give another model") from error
+    for name, hint in get_type_hints(type(config)).items():
+        if problem := mismatch(getattr(config, name), hint, f"the setting for {name}"):
+            raise InputError(f"{folder / 'config.json'} is damaged: {problem}. Restore it")
+    return config
 
 
 class SkipInitialisation(TorchFunctionMode):

@@ -1,5 +1,7 @@
 """Results -> the plain sentences that open a report. They claim no more than the intervals allow."""
 
+import numpy as np
+
 from stance.reports.results import Comparison, Results, ScoredRun
 from stance.reports.tables import average, by_level, comparison_name, systems
 from stance.reports.terminal import figure, span
@@ -27,21 +29,30 @@ def findings(results: Results) -> list[str]:
         lines[0] += f", and one annotator against the others, on tied documents too, gives {figure('f1', human)}"
     lines[0] += "."
 
-    comparisons = results["comparisons"]
-    for question, chosen in [
-        (
-            "Do the votes beat the majority label, at about equal steps?",
-            [c for c in comparisons if c["b"] == "baseline-matched" and c["chunk"] is not None],
-        ),
-        (
-            "What beats the paper's baseline, which takes fewer steps?",
-            [c for c in comparisons if c["b"] == "baseline" and c["chunk"] is not None],
-        ),
-        ("Does chunking beat cutting?", [c for c in comparisons if c["chunk"] is None]),
-    ]:
-        if chosen:
-            lines.append(" ".join([question, *(verdicts(chosen, metric) for metric in METRIC_NAMES)]))
+    asked: dict[str, list[Comparison]] = {}
+    for comparison in sorted(results["comparisons"], key=lambda c: (c["chunk"] is None, c["b"] == "baseline")):
+        asked.setdefault(question_of(comparison, results), []).append(comparison)
+    for question, chosen in asked.items():
+        lines.append(" ".join([question, *(verdicts(chosen, metric) for metric in METRIC_NAMES)]))
     return lines + confidence_finding(name, runs)
+
+
+def question_of(comparison: Comparison, results: Results) -> str:
+    """What it says of steps is read from the runs: `disputed` takes fewer than `multi`, and --max-steps levels all."""
+    if comparison["chunk"] is None:
+        return "Does chunking beat cutting?"
+    alike = [
+        run for run in results["runs"] if (run["model"], run["chunk"]) == (comparison["model"], comparison["chunk"])
+    ]
+    ours, theirs = (
+        np.mean([r["steps"] for r in alike if r["approach"] == side]) for side in (comparison["a"], comparison["b"])
+    )
+    steps = "at about equal steps"
+    if not 0.9 <= theirs / ours <= 1.1:
+        steps = f"which takes {'fewer' if theirs < ours else 'more'} steps"
+    if comparison["b"] == "baseline":
+        return f"What beats the paper's baseline, {steps}?"
+    return f"Do the votes beat the majority label, {steps}?"
 
 
 def verdicts(comparisons: list[Comparison], metric: str) -> str:

@@ -1,6 +1,7 @@
 """The sections of report.html, for a study or for one checkpoint."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import PurePath
 
@@ -13,10 +14,10 @@ from stance.reports.findings import findings, mean_of
 from stance.reports.markup import INK, Markup, bars, colour, interval_mark, panels, scatter, table, tag
 from stance.reports.results import Results, ScoredRun, build_results
 from stance.reports.tables import by_level, systems
-from stance.reports.terminal import AGAINST_VOTES, TABLE_1, counted, figure
+from stance.reports.terminal import AGAINST_VOTES, ON_A_SCALE, TABLE_1, counted, figure
 from stance.runs.evaluation import Evaluation, outcomes_of
-from stance.runs.record import recorded_settings
 from stance.scoring.pooling import Prediction
+from stance.scoring.ratings import in_reading_order
 
 # A report stays readable, and small, whatever the data. The JSON has everything.
 MOST_LABELS, MOST_QUERIES, MOST_POINTS, MOST_DOCUMENTS, MOST_CHUNKS = 20, 100, 500, 3, 12
@@ -24,7 +25,7 @@ MOST_LABELS, MOST_QUERIES, MOST_POINTS, MOST_DOCUMENTS, MOST_CHUNKS = 20, 100, 5
 
 def eval_report(evaluation: Evaluation) -> str:
     record, selection = evaluation.record, evaluation.selection
-    settings, voted = recorded_settings(record), selection.voted
+    settings, voted = evaluation.settings, selection.voted
     run = ScoredRun(
         model=settings.model,
         chunk=settings.chunk,
@@ -34,16 +35,21 @@ def eval_report(evaluation: Evaluation) -> str:
         steps=record["steps"],
         metrics=evaluation.scores,
     )
-    predictions = [evaluation.predictions[document.id] for document in voted]
-    return study_report(build_results(record, voted, [run]), selection.source, selection.corpus, voted, [predictions])
+    return study_report(
+        build_results(record, voted, [run]), selection.source, selection.corpus, voted, [evaluation.predictions]
+    )
 
 
 def study_report(
-    results: Results, source: str | None, corpus: Corpus, test: list[Document], predictions: list[list[Prediction]]
+    results: Results,
+    source: str | None,
+    corpus: Corpus,
+    test: list[Document],
+    predictions: Sequence[Mapping[str, Prediction]],
 ) -> str:
     """`predictions` has the test documents' predictions for each of the runs."""
     labels = results["runs"][0]["metrics"]["confusion"]["labels"]
-    first_seed: dict[str, list[Prediction]] = {}
+    first_seed: dict[str, Mapping[str, Prediction]] = {}
     for run, found in zip(results["runs"], predictions, strict=True):
         first_seed.setdefault(tables.system_name(run), found)
     title = f"Stance report: {PurePath(source).name if source else 'the synthetic sample'}"
@@ -52,11 +58,11 @@ def study_report(
         section("Findings", "", tag("ul", *(tag("li", line) for line in findings(results) + tables.caveats(results)))),
         scores_section(results),
         comparisons_section(results),
-        labels_section(corpus, labels),
+        labels_section(corpus, in_reading_order(labels)),
         confusion_section(results, labels),
         confidence_section(results, test, first_seed, labels),
         queries_section(results),
-        documents_section(results, test, first_seed, labels),
+        documents_section(results, test, first_seed, in_reading_order(labels)),
     ]
     head = Markup(
         '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -80,6 +86,12 @@ def scores_section(results: Results) -> Markup:
         return table([["System", *heads], *([name, *row] for name, row in zip(names, cells, strict=True))])
 
     first = results["runs"][0]["metrics"]
+    as_ratings = []
+    if "mae" in first:
+        as_ratings = [
+            tag("p", "As ratings: the expected one against the mean vote.", class_="note"),
+            scores(ON_A_SCALE),
+        ]
     return section(
         "Table 1",
         f"Against the majority label, in per cent; {first['ties']:,} of the {first['documents']:,} documents are tied "
@@ -88,6 +100,7 @@ def scores_section(results: Results) -> Markup:
         scores(TABLE_1),
         tag("p", "Against all the votes, ties included. Lower is better, except for the correlation.", class_="note"),
         scores(AGAINST_VOTES),
+        *as_ratings,
         tag("details", tag("summary", "Seeds, steps and learning rates"), table(tables.recipe_rows(results))),
     )
 
@@ -150,7 +163,8 @@ def confusion_section(results: Results, labels: list[str]) -> Markup:
     figures = []
     for name, runs in systems(results).items():
         matrix = np.sum([run["metrics"]["confusion"]["matrix"] for run in runs], axis=0)
-        shown = sorted(np.argsort(-matrix.sum(1), kind="stable")[:MOST_LABELS])
+        common = {labels[k] for k in np.argsort(-matrix.sum(1), kind="stable")[:MOST_LABELS]}
+        shown = [labels.index(label) for label in in_reading_order(labels) if label in common]
         rows: list[list[object]] = [["", *(labels[k] for k in shown)]]
         for gold in shown:
             shades = 0.55 * matrix[gold] / max(matrix[gold].sum(), 1)
@@ -164,7 +178,7 @@ def confusion_section(results: Results, labels: list[str]) -> Markup:
 
 
 def confidence_section(
-    results: Results, test: list[Document], first_seed: dict[str, list[Prediction]], labels: list[str]
+    results: Results, test: list[Document], first_seed: dict[str, Mapping[str, Prediction]], labels: list[str]
 ) -> Markup:
     figures = []
     for name, runs in systems(results).items():
@@ -200,13 +214,14 @@ def queries_section(results: Results) -> Markup:
 
 
 def documents_section(
-    results: Results, test: list[Document], first_seed: dict[str, list[Prediction]], labels: list[str]
+    results: Results, test: list[Document], first_seed: dict[str, Mapping[str, Prediction]], labels: list[str]
 ) -> Markup:
     """The longest documents, as the best chunking system read them."""
     name, _ = max(systems(results).items(), key=lambda item: (item[1][0]["chunk"], mean_of(item[1], "f1") or 0))
-    longest = sorted(zip(test, first_seed[name], strict=True), key=lambda pair: -len(pair[0].text))[:MOST_DOCUMENTS]
+    longest = sorted(test, key=lambda document: -len(document.text))[:MOST_DOCUMENTS]
     articles: list[Markup] = []
-    for document, prediction in longest:
+    for document in longest:
+        prediction = first_seed[name][document.id]
         blocks, read_to = [], 0
         for number, chunk in enumerate(prediction.chunks[:MOST_CHUNKS], 1):
             label = max(chunk.probabilities, key=chunk.probabilities.__getitem__)

@@ -6,8 +6,10 @@ from typing import Literal
 import numpy as np
 
 from stance.data.sample import NOTICE
+from stance.errors import listed
 from stance.reports.results import Comparison, Results, RunName, ScoredRun
-from stance.reports.terminal import AGAINST_VOTES, TABLE_1, figure
+from stance.reports.terminal import AGAINST_VOTES, ON_A_SCALE, TABLE_1, figure
+from stance.scoring.intervals import rare_labels
 from stance.scoring.summary import AGREEMENT_LEVELS, headline_figure
 
 Rows = list[list[str]]  # the first is the header
@@ -114,6 +116,9 @@ def caveats(results: Results) -> list[str]:
         lines.append(
             "A verdict needs three seeds and an interval. With one seed, an interval covers the test sample alone."
         )
+    first = results["runs"][0]["metrics"]
+    if rare := rare_labels({label: found["n"] for label, found in first["per_class"].items()}):
+        lines.append(f"Too rare among these documents for F1's intervals, which will be too narrow: {listed(rare)}.")
     for run in results["failed"]:
         lines.append(f"Left out, because it failed: {system_name(run)}, seed {run['seed']}, rate {run['lr']:g}.")
     return lines
@@ -130,6 +135,7 @@ def markdown_tables(results: Results) -> str:
     first = results["runs"][0]["metrics"]
     tables = [
         score_rows(results, TABLE_1 | {key: AGAINST_VOTES[key] for key in ("cross_entropy", "entropy_correlation")}),
+        score_rows(results, ON_A_SCALE) if "mae" in first else [],
         comparison_rows(results),
         agreement_rows(results),
         recipe_rows(results),

@@ -1,10 +1,14 @@
 """Figures -> the text that people read in a terminal."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 
 from stance.config import Settings
 from stance.data.formats.rows import Columns
+from stance.errors import listed, shortened
 from stance.runs.auditing import Audit
+from stance.scoring.ratings import in_reading_order
 from stance.scoring.summary import Scores, headline_figure
 from stance.text.chunker import Chunk
 
@@ -15,6 +19,8 @@ AGAINST_VOTES = {
     "tvd": "TVD",
     "entropy_correlation": "Entropy correlation",
 }
+ON_A_SCALE = {"mae": "Mean absolute error", "spearman": "Spearman", "wasserstein": "Wasserstein"}
+MOST_BARS = 20
 PER_CENT = ("accuracy", "precision", "recall", "f1")
 
 
@@ -37,8 +43,19 @@ def columns(rows: Sequence[Sequence[object]], indent: str = "") -> str:
     return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def counted(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
+def counted(counts: dict[str, int], width: int = 70) -> str:
+    """As many as fit in `width` characters. If that is not all, they are the largest."""
+    items = {name: f"{counts[name]:,} {shortened(name)}" for name in in_reading_order(counts)}
+    if len(", ".join(items.values())) <= width:
+        return ", ".join(items.values()) or "none"
+    largest = sorted(items, key=lambda name: -counts[name])
+    fit = max(1, sum(end <= width - 15 for end in accumulate(len(items[name]) + 2 for name in largest)))
+    return ", ".join(items[name] for name in items if name in largest[:fit]) + f" and {len(items) - fit:,} more"
+
+
+def every_count(counts: dict[str, int]) -> str:
+    """For our own few reasons, none of which may be hidden."""
+    return counted(counts, width=1000)
 
 
 def show_scores(metrics: Scores, settings: Settings) -> str:
@@ -53,51 +70,66 @@ def show_scores(metrics: Scores, settings: Settings) -> str:
         )
 
     run = [settings.approach, settings.model, "yes" if settings.chunk else "no"]
+    as_ratings = [rows(ON_A_SCALE, [""], ["as ratings"])] if "mae" in metrics else []
     return "\n\n".join([
         rows(TABLE_1, ["Approach", "Model", "Chunking"], run),
         rows(AGAINST_VOTES, [""], ["against all votes"]),
+        *as_ratings,
         f"Documents: {metrics['documents']:,}. Tied, and left out of Acc. to F1: {metrics['ties']:,}.",
     ])  # fmt: skip
 
 
 def show_columns(files: Columns) -> list[str]:
+    """A role to a line. Files that are read alike are shown once."""
+    alike: dict[str, list[str]] = {}
+    for file, roles in files.items():
+        lines = "".join(f"\n  {role} = {listed(names)}" for role, names in roles.items() if names)
+        alike.setdefault(lines, []).append(file)
     return [
-        f"{file}: " + "; ".join(f"{role} = {', '.join(map(repr, names))}" for role, names in roles.items() if names)
-        for file, roles in files.items()
+        f"{first} and {len(others):,} more:{lines}" if others else f"{first}:{lines}"
+        for lines, (first, *others) in alike.items()
     ]
 
 
-def show_agreement(found: Audit) -> str:
-    figures = {
-        "Fleiss' kappa": found["fleiss_kappa"],
-        "Krippendorff's alpha": found["krippendorff_alpha"],
-        "agreement": found["agreement"],
-    }
-    return ", ".join(f"{name} n/a" if value is None else f"{name} {value:.4f}" for name, value in figures.items())
+def show_agreement(found: Audit) -> list[str]:
+    """One line, and a second for a rating scale."""
+
+    def line(figures: dict[str, float | None]) -> str:
+        return ", ".join(f"{name} n/a" if value is None else f"{name} {value:.4f}" for name, value in figures.items())
+
+    kappa, alpha, pairs = found["fleiss_kappa"], found["krippendorff_alpha"], found["agreement"]
+    if "krippendorff_alpha_ordinal" not in found:
+        return [line({"Fleiss' kappa": kappa, "Krippendorff's alpha": alpha, "agreement": pairs})]
+    ordinal, interval = found["krippendorff_alpha_ordinal"], found["krippendorff_alpha_interval"]
+    return [
+        line({"Fleiss' kappa": kappa, "agreement": pairs}),
+        line({"Krippendorff's alpha: nominal": alpha, "ordinal": ordinal, "interval": interval}),
+    ]
 
 
 def show_short_audit(found: Audit, files: Columns) -> str:
     used = {file: {role: names for role, names in roles.items() if role != "unused"} for file, roles in files.items()}
     return "\n".join([
         *show_columns(used),
-        f"{found['documents']:,} documents ({counted(found['splits'])}); left out: {counted(found['dropped'])}; "
+        f"{found['documents']:,} documents ({counted(found['splits'])}); "
         f"about {found['need_chunking']:,} are too long for one input",
-        f"votes: {counted(found['votes'])}; not counted: {counted(found['ignored_votes'])}",
-        f"ties: {found['ties']:,}; {show_agreement(found)}",
+        f"left out: {every_count(found['dropped'])}; votes not counted: {every_count(found['ignored_votes'])}",
+        f"votes: {counted(found['votes'])}",
+        f"ties: {found['ties']:,}; " + "\n".join(show_agreement(found)),
     ])  # fmt: skip
 
 
 def show_audit(found: Audit, files: Columns, max_length: int) -> str:
     def bars(counts: list[tuple[str, int]]) -> str:
         total = sum(count for _, count in counts) or 1
-        return columns([[name, f"{n:,}", f"{n / total:.0%}", "#" * round(40 * n / total)] for name, n in counts], "  ")
+        return columns([[name, f"{n:,}", f"{n / total:.0%}", "#" * round(30 * n / total)] for name, n in counts], "  ")
 
     facts = [
         ["Rows", f"{found['rows']:,}"],
         ["Documents", f"{found['documents']:,}"],
         ["Queries", f"{found['queries']:,}"],
-        ["Left out", counted(found["dropped"])],
-        ["Votes not counted", counted(found["ignored_votes"])],
+        ["Left out", every_count(found["dropped"])],
+        ["Votes not counted", every_count(found["ignored_votes"])],
     ]
     charts = []
     if found["documents"]:
@@ -105,12 +137,21 @@ def show_audit(found: Audit, files: Columns, max_length: int) -> str:
             ["Splits", counted(found["splits"])],
             ["Words", "least {min}, median {median}, nine in ten up to {p90}, most {max}".format_map(found["words"])],
             ["Need chunking", f"about {found['need_chunking']:,} at --max-length {max_length}"],
-            ["Agreement", show_agreement(found)],
+            *map(list, zip(["Agreement", ""], show_agreement(found), strict=False)),
         ]
-        majority = [*found["majority"].items(), ("(tie)", found["ties"])]
-        charts = [f"All votes\n{bars(list(found['votes'].items()))}", f"Majority label\n{bars(majority)}"]
+        majority = [*commonest(found["majority"]), ("(tie)", found["ties"])]
+        charts = [f"All votes\n{bars(commonest(found['votes']))}", f"Majority label\n{bars(majority)}"]
     sections = ["\n".join(show_columns(files)), columns(facts), *charts]
     return "\n\n".join(filter(None, sections))
+
+
+def commonest(counts: dict[str, int]) -> list[tuple[str, int]]:
+    """In reading order, with the rest as one."""
+    kept = {label for label, _ in Counter(counts).most_common(MOST_BARS)}
+    rows = [(shortened(label, 30), counts[label]) for label in in_reading_order(counts) if label in kept]
+    if others := [count for label, count in counts.items() if label not in kept]:
+        rows.append((f"({len(others):,} more labels)", sum(others)))
+    return rows
 
 
 def show_chunks(name: str, text: str, chunks: list[Chunk], unit: str) -> str:

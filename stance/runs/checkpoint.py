@@ -1,14 +1,18 @@
 """The run folder: its files, and whose it is. docs/stability.md describes each file."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
+
 from stance.config import Settings
 from stance.data.cleaning import Corpus
 from stance.errors import InputError, listed
-from stance.files import contents, locked
-from stance.runs.record import RunRecord, differences, read_record
+from stance.files import check_writable, contents, locked, read_json
+from stance.runs.base_model import base_differences
+from stance.runs.record import RunRecord, check_fits_corpus, differences, read_record, recorded_settings
 
 RUN, STATE, LOG, WEIGHTS = "run.json", "state.safetensors", "log.jsonl", "model.safetensors"
 RUN_FILES = (STATE, WEIGHTS, LOG, "config.json", "tokenizer.json", "tokenizer_config.json")
@@ -20,7 +24,33 @@ def read_finished_run(folder: Path) -> RunRecord:
     record = read_record(folder / RUN, RunRecord)
     if not record["finished"]:
         raise InputError(f"the run in {folder} is unfinished. Give the same train command again to resume it")
+    if problem := damage(folder, record):
+        raise InputError(f"{problem}. Restore it from a copy, or train anew with train's --overwrite")
     return record
+
+
+def damage(folder: Path, record: RunRecord) -> str | None:
+    """The first of the run's files that is missing, cut short, or at odds with run.json."""
+    needed = [WEIGHTS, "config.json", "tokenizer.json"]
+    if not record["finished"]:  # its other files are written again as it resumes; the log follows the first weights
+        needed = [WEIGHTS] if (folder / LOG).exists() and (folder / STATE).exists() else []
+        needed += [STATE] if (folder / STATE).exists() else []
+    for path in (folder / name for name in needed):
+        if not path.is_file():
+            return f"{path} is missing"
+        try:
+            if path.suffix == ".json":
+                json.loads(path.read_bytes())
+            else:
+                safe_open(path, "numpy")  # checks the header against the file's length
+        except (SafetensorError, ValueError, RecursionError) as error:
+            return f"{path} is damaged ({error})"
+
+    if record["finished"]:
+        head = {str(number): label for number, label in enumerate(record["labels"])}
+        if read_json(folder / "config.json").get("id2label") != head:
+            return f"the labels in {folder / RUN} disagree with id2label in config.json, so one of the two was edited"
+    return None
 
 
 def check_ours(folder: Path, marker: str) -> None:
@@ -30,6 +60,7 @@ def check_ours(folder: Path, marker: str) -> None:
     names = contents(folder)
     if names and marker not in names:
         raise InputError(f"--out {folder} holds other files ({listed(names, 3)}). Give a new or empty folder")
+    check_writable("--out", folder, folder)
 
 
 def is_same_work(folder: Path, changes: list[str], overwrite: bool) -> bool:
@@ -48,6 +79,17 @@ def claimed(out: Path, settings: Settings, corpus: Corpus, overwrite: bool) -> I
             yield None
             return
         earlier = read_record(out / RUN, RunRecord)
-        if earlier["finished"]:
-            (out / STATE).unlink(missing_ok=True)  # where a kill came just before this, the last act of a run
-        yield earlier if is_same_work(out, differences(earlier, settings, corpus), overwrite) else None
+        changes = differences(earlier, settings, corpus)
+        if settings.model == recorded_settings(earlier).model:
+            changes += base_differences(settings.model, earlier["base_model"])
+        if not is_same_work(out, changes, overwrite):
+            yield None
+        elif problem := damage(out, earlier):
+            if not overwrite:
+                raise InputError(f"{problem}. Restore it from a copy, or train anew with --overwrite")
+            yield None
+        else:
+            check_fits_corpus(out / RUN, earlier, corpus)
+            if earlier["finished"]:
+                (out / STATE).unlink(missing_ok=True)  # where a kill came just before this, the last act of a run
+            yield earlier

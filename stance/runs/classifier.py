@@ -1,6 +1,6 @@
 """A finished checkpoint, ready to predict."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stance.config import MAX_CHARACTERS, POOLS, READING, overridden
+from stance.config import MAX_CHARACTERS, POOLS, READING, Settings, overridden
 from stance.data.documents import Document
 from stance.data.formats.cells import as_text
 from stance.data.formats.columns import usual_role
@@ -19,10 +19,11 @@ from stance.model.hardware import choose_hardware
 from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder
 from stance.options import EvaluateOptions, library_call
+from stance.runs.cautions import warn_of_cut_texts, warn_of_new_queries
 from stance.runs.checkpoint import read_finished_run
 from stance.runs.record import RunRecord, recorded_settings
 from stance.scoring.pooling import Prediction, pool_chunks
-from stance.text.passages import Passage, encode_documents
+from stance.text.passages import Passage, encode_documents, query_fits
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer
 
@@ -34,7 +35,14 @@ class Classifier:
     """
 
     def __init__(
-        self, folder: Path, device: str, precision: str, splitter: str | None, pool: str, quiet: bool = False
+        self,
+        folder: Path,
+        device: str,
+        precision: str,
+        splitter: str | None,
+        pool: str,
+        quiet: bool = False,
+        chunk: bool | None = None,
     ) -> None:
         if pool not in POOLS:
             raise InputError(f"pool must be one of {', '.join(POOLS)}, not {pool!r}")
@@ -48,8 +56,10 @@ class Classifier:
             splitter=splitter or self._record["splitter"],
             micro_batch_tokens=None,
         )
+        if chunk is not None:
+            self._settings = replace(self._settings, chunk=chunk)
         self._hardware = choose_hardware(self._settings)
-        self._tokenizer = Tokenizer(folder / "tokenizer.json")
+        self._tokenizer = Tokenizer(folder / "tokenizer.json", as_bert_segments=self._record["format"] == 1)
         self._splitter = Splitter(self._settings.splitter, self._settings.language)
         self._model = load_encoder(folder, len(self.labels)).to(self._hardware.device)
 
@@ -64,7 +74,9 @@ class Classifier:
         """
         documents = [as_document(pair, number) for number, pair in enumerate(each_pair(pairs))]
         with library_call(self._quiet):
-            return predict_documents(self, documents)
+            predictions = predict_documents(self, documents)
+            warn_of_new_queries(self._record, documents)
+            return list(predictions.values())
 
 
 def each_pair(pairs: Any) -> Iterable[object]:
@@ -104,16 +116,37 @@ def reconfigured(classifier: Classifier, options: EvaluateOptions) -> Classifier
     return changed
 
 
-def predict_documents(classifier: Classifier, documents: list[Document]) -> list[Prediction]:
+class Predictions(Mapping[str, Prediction]):
+    """By document id. Each is pooled when it is asked for: with many labels, all at once would fill the memory."""
+
+    def __init__(self, classifier: Classifier, documents: list[Document], passages: list[list[Passage]]) -> None:
+        precision = classifier._hardware.precision
+        probabilities = chunk_probabilities(classifier._model, passages, classifier._hardware)
+        if any(np.isnan(by_chunk).any() for by_chunk in probabilities):
+            way_out = "Its weights are damaged: restore them" if precision == "fp32" else "Try --precision fp32"
+            raise InputError(f"the model's output is NaN in {precision}. {way_out}")
+        self.labels, self.pool = classifier.labels, classifier._pool
+        self.chunks = {d.id: pair for d, pair in zip(documents, zip(probabilities, passages, strict=True), strict=True)}
+
+    def __getitem__(self, id: str) -> Prediction:
+        return pool_chunks(*self.chunks[id], self.labels, self.pool)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.chunks)
+
+    def __len__(self) -> int:
+        return len(self.chunks)
+
+
+def settings_of(classifier: Classifier) -> Settings:
+    return classifier._settings
+
+
+def takes_query(classifier: Classifier, query: str) -> bool:
+    return query_fits(query, classifier._tokenizer, classifier._settings.max_length)
+
+
+def predict_documents(classifier: Classifier, documents: list[Document]) -> Predictions:
     passages = encode_documents(documents, classifier._tokenizer, classifier._splitter, classifier._settings)
-    return predict_passages(classifier, passages)
-
-
-def predict_passages(classifier: Classifier, documents: list[list[Passage]]) -> list[Prediction]:
-    probabilities = chunk_probabilities(classifier._model, documents, classifier._hardware)
-    if any(np.isnan(by_chunk).any() for by_chunk in probabilities):
-        raise InputError(f"the model's output is NaN in {classifier._hardware.precision}. Try --precision fp32")
-    return [
-        pool_chunks(by_chunk, passages, classifier.labels, classifier._pool)
-        for by_chunk, passages in zip(probabilities, documents, strict=True)
-    ]
+    warn_of_cut_texts(documents, passages, classifier._settings)
+    return Predictions(classifier, documents, passages)

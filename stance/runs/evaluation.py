@@ -1,61 +1,79 @@
 """A classifier's predictions beside the votes, and their scores."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stance.data.documents import Document, vote_counts
+from stance.config import Settings
+from stance.data.documents import Document, digest, vote_counts
 from stance.errors import warn
-from stance.runs.classifier import Classifier, checkpoint_of, predict_documents
-from stance.runs.record import RunRecord, recorded_settings
+from stance.runs.cautions import warn_of_new_queries, warn_of_weak_intervals
+from stance.runs.classifier import Classifier, checkpoint_of, predict_documents, settings_of, takes_query
+from stance.runs.record import RunRecord
 from stance.runs.selection import Selection
 from stance.scoring.metrics import Outcomes
 from stance.scoring.pooling import Prediction
 from stance.scoring.summary import Scores, summarise
 
-FEW_GROUPS = 30
-
 
 @dataclass(frozen=True)
 class Evaluation:
     record: RunRecord
+    settings: Settings  # the run's, as the options changed them
     selection: Selection
-    predictions: dict[str, Prediction]  # by document id
+    predictions: Mapping[str, Prediction]  # by document id
     scores: Scores
 
 
 def evaluate_selection(classifier: Classifier, selection: Selection) -> Evaluation:
-    _, record = checkpoint_of(classifier)
+    (_, record), settings = checkpoint_of(classifier), settings_of(classifier)
     documents, voted = selection.documents, selection.voted
-    found = predict_documents(classifier, documents)
-    predictions = {document.id: prediction for document, prediction in zip(documents, found, strict=True)}
-    outcomes = outcomes_of(voted, [predictions[document.id] for document in voted], classifier.labels)
-    split_by = recorded_settings(record).split_by
-    warn_of_few_groups(voted, split_by)
-    return Evaluation(record, selection, predictions, score(outcomes, voted, classifier.labels, split_by))
+    predictions = predict_documents(classifier, documents)
+
+    if selection.split is None:
+        warn_of_new_queries(record, documents)
+    elif settings.split_by != "query":  # under which new queries are the aim
+        trained_on = set(record["splits"]["train"])
+        warn_of_new_queries(
+            record, documents, [digest(d.query) for d in selection.corpus.documents if d.id in trained_on]
+        )
+    outcomes = outcomes_of(voted, predictions, classifier.labels)
+    scores = score(outcomes, voted, classifier.labels, settings.split_by)
+    warn_of_weak_intervals(scores, bootstrap_groups(voted, settings.split_by), settings.split_by)
+    return Evaluation(record, settings, selection, predictions, scores)
 
 
-def outcomes_of(documents: list[Document], predictions: list[Prediction], labels: list[str]) -> Outcomes:
-    probabilities = [[prediction.probabilities[label] for label in labels] for prediction in predictions]
-    return Outcomes(
-        votes=vote_counts(documents, labels),
-        probabilities=np.array(probabilities).reshape(-1, len(labels)),
-        predicted=np.array([labels.index(prediction.label) for prediction in predictions], dtype=int),
-        confidence=np.array([prediction.confidence for prediction in predictions]),
+def without_long_queries(classifier: Classifier, selection: Selection) -> Selection:
+    """Such a row gets a reason, and costs no other row its label."""
+    too_long = {query for query in {d.query for d in selection.documents} if not takes_query(classifier, query)}
+    if not too_long:
+        return selection
+    documents = [document for document in selection.documents if document.query in too_long]
+    warn(
+        f"not predicted: {len(documents):,} documents whose query has over {settings_of(classifier).max_length // 2} "
+        f"tokens, the most that this model takes. The first is {documents[0].where}"
     )
+    entries = [
+        entry._replace(reason=entry.reason or "query-too-long") if entry.document.query in too_long else entry
+        for entry in selection.entries
+    ]
+    return replace(selection, entries=entries)
+
+
+def outcomes_of(documents: list[Document], predictions: Mapping[str, Prediction], labels: list[str]) -> Outcomes:
+    probabilities = np.zeros((len(documents), len(labels)))
+    predicted, confidence = np.zeros(len(documents), dtype=int), np.zeros(len(documents))
+    for row, document in enumerate(documents):
+        prediction = predictions[document.id]
+        probabilities[row] = [prediction.probabilities[label] for label in labels]
+        predicted[row], confidence[row] = labels.index(prediction.label), prediction.confidence
+    return Outcomes(vote_counts(documents, labels), probabilities, predicted, confidence)
 
 
 def bootstrap_groups(documents: list[Document], split_by: str) -> list[str]:
     """Resample the unit that the split drew: documents of one text, or of one query, are not independent."""
     return [document.query if split_by == "query" else document.text_key for document in documents]
-
-
-def warn_of_few_groups(documents: list[Document], split_by: str) -> None:
-    """A bootstrap knows only the sample: six right answers in six get the interval 100 to 100."""
-    count = len(set(bootstrap_groups(documents, split_by)))
-    if 1 < count < FEW_GROUPS:
-        unit = "queries" if split_by == "query" else "texts"
-        warn(f"the intervals rest on only {count} {unit}; with under {FEW_GROUPS}, expect them to be too narrow")
 
 
 def score(outcomes: Outcomes, documents: list[Document], labels: list[str], split_by: str) -> Scores:

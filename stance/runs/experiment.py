@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypedDict
 
 import numpy as np
 import torch
@@ -16,7 +17,8 @@ from stance.errors import Diverged, InputError
 from stance.model.hardware import Hardware
 from stance.model.hub import commit_of, model_folder
 from stance.model.pretrained import load_encoder, read_config
-from stance.runs.checkpoint import claimed
+from stance.runs.base_model import describe_base
+from stance.runs.checkpoint import STATE, claimed
 from stance.runs.record import BaseModelRecord, HardwareRecord, RunRecord, run_record, work_record
 from stance.runs.resume import begin, finish, keep_saving, read_state, restore
 from stance.text.passages import Passage, encode_documents
@@ -37,21 +39,36 @@ class Encoded:
 
     passages: dict[str, list[list[Passage]]]  # split -> document -> chunks
     splitter: str  # still 'auto' if no document needed one
+    base_model: BaseModelRecord
+    format: int
 
 
-def check_model(settings: Settings) -> Path:
+class Precedent(TypedDict):
+    """What more work on a run, or on a study's model, must have in common with the work before it."""
+
+    base_model: BaseModelRecord
+    format: int
+
+
+def check_model(settings: Settings, precedent: Precedent | None = None) -> Path:
     """The base model's folder, once it is known to suit the settings."""
-    base = model_folder(settings.model)
+    base = model_folder(settings.model, commit=precedent["base_model"]["commit"] if precedent else None)
+    if precedent and precedent["base_model"]["commit"] != commit_of(base):
+        raise InputError(f"--model {settings.model} is not the model that this work began from. Give another --out")
     most = read_config(base).max_length
     if settings.max_length > most:
         raise InputError(f"--max-length {settings.max_length} is over the {most} tokens that {settings.model} reads")
     return base
 
 
-def encode_splits(splits: Splits, settings: Settings, splitter: Splitter) -> Encoded:
-    tokenizer = Tokenizer(check_model(settings) / "tokenizer.json")
+def encode_splits(
+    splits: Splits, settings: Settings, splitter: Splitter, precedent: Precedent | None = None
+) -> Encoded:
+    base = check_model(settings, precedent)
+    tokenizer = Tokenizer(base / "tokenizer.json", as_bert_segments=precedent is not None and precedent["format"] == 1)
     passages = {split: encode_documents(members, tokenizer, splitter, settings) for split, members in splits.items()}
-    return Encoded(passages, splitter.name)
+    format = 1 if tokenizer.has_bert_segments or read_config(base).segments == 1 else 2
+    return Encoded(passages, splitter.name, describe_base(settings.model, base), format)
 
 
 def build_examples(
@@ -88,22 +105,20 @@ def run_experiment(
 
         # Documents -> examples, and the model that will learn from them.
         splitter = Splitter(earlier["splitter"] if earlier else settings.splitter, settings.language)
-        encoded = encoded or ranks.on_rank_zero(lambda: encode_splits(splits, settings, splitter))
+        encoded = encoded or ranks.on_rank_zero(lambda: encode_splits(splits, settings, splitter, earlier))
         examples, validation = build_examples(splits, encoded, corpus.labels, settings)
-        base = model_folder(settings.model)
+        base_model = encoded.base_model
+        base = model_folder(settings.model, commit=base_model["commit"])
         state = initial_state(load_encoder(base, len(corpus.labels), settings.seed), hardware)
 
         # Take up what was saved, and write down what this run is.
-        base_model = BaseModelRecord(name=MODELS.get(settings.model, settings.model), commit=commit_of(base))
         if earlier:
-            if earlier["base_model"] != base_model:
-                raise InputError(f"{settings.model} has changed since the run in {out} began. Give another --out")
             restore(state, ranks.on_rank_zero(lambda: read_state(out)))
         steps = validation_steps(examples, settings)[-1]
         machine = HardwareRecord(device=hardware.device.type, precision=hardware.precision, processes=ranks.world_size)
-        work = work_record(settings, corpus, splits, encoded.splitter)
+        work = work_record(settings, corpus, splits, encoded.splitter, encoded.format)
         ranks.on_rank_zero(lambda: begin(state, run_record(work, base_model, steps, machine), base, out))
-        resuming = f"; resuming after step {state.step}" if earlier else ""
+        resuming = f"; resuming after step {state.step}" if state.step else ""
         note(
             f"{settings.approach} on {settings.model}: {len(examples):,} examples, {steps:,} steps, "
             f"{hardware.device.type} in {hardware.precision}{resuming}"
@@ -114,9 +129,9 @@ def run_experiment(
             with own_random_state(hardware.device), torch.enable_grad(), closing(training):
                 keep_saving(training, steps, out, ranks)
         except Diverged as error:
-            raise InputError(
-                f"{error}; the last good state is kept. Try --precision fp32, or a lower --lr with --overwrite"
-            ) from None
+            kept = "the last good state is kept" if (out / STATE).exists() else "nothing had been saved yet"
+            other_precision = "" if hardware.precision == "fp32" else "--precision fp32, or "
+            raise InputError(f"{error}; {kept}. Try {other_precision}a lower --lr, in another --out") from None
         record = run_record(work, base_model, steps, machine, best_epoch(state.log))
         ranks.on_rank_zero(lambda: finish(record, out))
         return record

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
-from stance.data.formats.reading import DATA_SUFFIXES
+from stance.data.formats.tables import is_data_file
 from stance.errors import InputError
+from stance.files import check_writable
 from stance.options import AnyPath
+from stance.runs.checkpoint import LOG
 
 
 def output_file(
@@ -16,11 +18,9 @@ def output_file(
     path = Path(name)
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"{flag} {path}: give a file name that ends in {' or '.join(suffixes)}")
-    place = next(parent for parent in path.absolute().parents if parent.exists())
-    if not place.is_dir():
-        raise InputError(f"{flag} {path}: {place} is a file, not a folder")
-    inputs = [folder / "log.jsonl", *(Path(source) for source in sources if source)]
-    if path.suffix.lower() in DATA_SUFFIXES:
+    check_writable(flag, path, path.parent)
+    inputs = [folder / LOG, *(Path(source) for source in sources if source)]
+    if is_data_file(path):
         inputs += [file for source in inputs if source.is_dir() for file in source.iterdir()]
     if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
         raise InputError(f"{flag} {path} would overwrite the data or the checkpoint. Give another name")

@@ -1,39 +1,83 @@
 """Predictions as JSON Lines, or as a CSV file in which users' text stays text."""
 
 import csv
-import io
 import json
 import re
-from dataclasses import asdict
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
 
 from stance.data.cleaning import Entry
 from stance.errors import InputError
-from stance.files import read_text, write_text
+from stance.files import read_text, replacing
 from stance.scoring.pooling import ChunkPrediction, Prediction
+from stance.scoring.ratings import scale_of
+from stance.typecheck import mismatch
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
-def write_predictions(path: Path, entries: list[Entry], predictions: dict[str, Prediction]) -> None:
-    """A row for each entry. `predictions` goes by the id of the entry's document."""
-    rows = []
-    for id, document, reason in entries:
-        result: dict[str, object]
-        if reason:
-            result = {"label": None, "probabilities": None, "confidence": None, "chunks": [], "reason": reason}
-        else:
-            result = asdict(predictions[document.id])
-        rows.append({"id": id, "query": document.query, "votes": list(document.votes)} | result)
-    if path.suffix.lower() != ".csv":
-        return write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
+class StoredChunk(TypedDict):
+    start: int
+    end: int
+    tokens: int
+    probabilities: dict[str, float]
 
-    columns = ["id", "query", "label", "probabilities", "confidence", "votes"]
-    if any(entry.reason for entry in entries):
-        columns.append("reason")
-    text = io.StringIO()
-    csv.writer(text).writerows([columns, *([as_cell(row.get(column)) for column in columns] for row in rows)])
-    write_text(path, "\ufeff" + text.getvalue())  # the mark tells Excel that this is UTF-8
+
+class StoredPrediction(TypedDict):
+    id: str
+    label: str
+    probabilities: dict[str, float]
+    confidence: float
+    chunks: list[StoredChunk]
+
+
+def write_predictions(
+    path: Path, entries: list[Entry], predictions: Mapping[str, Prediction], labels: list[str]
+) -> None:
+    """A row for each entry. `predictions` goes by the id of the entry's document."""
+    values = scale_of(labels)
+    rows = (prediction_row(entry, predictions, values) for entry in entries)
+    with (
+        replacing(path) as scratch,
+        open(scratch, "w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        if path.suffix.lower() != ".csv":
+            file.writelines(json.dumps(row) + "\n" for row in rows)
+            return
+        optional = {
+            "reason": any(entry.reason for entry in entries),
+            "line": True,
+            "file": any(entry.file for entry in entries),
+            "expected": values is not None,
+        }
+        columns = ["id", "query", "label", "probabilities", "confidence", "votes"]
+        columns += [column for column, is_needed in optional.items() if is_needed]
+        file.write("\ufeff")  # the mark tells Excel that this is UTF-8
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        writer.writerows([as_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def prediction_row(entry: Entry, predictions: Mapping[str, Prediction], values: np.ndarray | None) -> dict[str, object]:
+    """`values` are the labels' numbers, on a rating scale."""
+    row: dict[str, object] = {"id": entry.id, "query": entry.document.query, "votes": list(entry.document.votes)}
+    expected = None
+    if entry.reason:
+        row |= {"label": None, "probabilities": None, "confidence": None, "chunks": [], "reason": entry.reason}
+    else:
+        prediction = predictions[entry.document.id]
+        row |= vars(prediction) | {"chunks": [vars(chunk) for chunk in prediction.chunks]}
+        if values is not None:
+            expected = float(values @ list(prediction.probabilities.values()))
+    row["line"] = entry.line
+    if entry.file:
+        row["file"] = entry.file
+    if values is not None:
+        row["expected"] = expected
+    return row
 
 
 def as_cell(value: object) -> object:
@@ -46,15 +90,19 @@ def as_cell(value: object) -> object:
     return re.sub(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+\-@])""", "'", value)
 
 
-def read_predictions(path: Path) -> dict[str, Prediction]:
+def read_predictions(path: Path, labels: list[str]) -> dict[str, Prediction]:
     """Our own JSON Lines, by id."""
+    predictions = {}
     try:
-        rows = [json.loads(line) for line in read_text(path, "utf-8").split("\n") if line]
-        return {
-            row["id"]: Prediction(
-                row["label"], row["probabilities"], row["confidence"], [ChunkPrediction(**c) for c in row["chunks"]]
-            )
-            for row in rows
-        }
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. Restore it, or remove its folder to repeat that run") from error
+        for line in filter(None, read_text(path, "utf-8").split("\n")):
+            row = json.loads(line)
+            if problem := mismatch(row, StoredPrediction, "a row"):
+                raise ValueError(problem)
+            named = [row["probabilities"], *(chunk["probabilities"] for chunk in row["chunks"])]
+            if row["label"] not in labels or any(list(probabilities) != labels for probabilities in named):
+                raise ValueError("its labels are not the study's")
+            chunks = [ChunkPrediction(c["start"], c["end"], c["tokens"], c["probabilities"]) for c in row["chunks"]]
+            predictions[row["id"]] = Prediction(row["label"], row["probabilities"], row["confidence"], chunks)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it, or remove its folder to repeat that run") from error
+    return predictions

@@ -2,26 +2,33 @@
 
 import platform
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import metadata
 from pathlib import Path
-from typing import NotRequired, TypedDict, TypeVar, cast
+from typing import NotRequired, TypedDict, TypeVar, cast, get_type_hints
 
 from stance import __version__
-from stance.config import IN_MEMORY, Settings, dashed, overridden
+from stance.config import IN_MEMORY, SPLITS, Settings, dashed, overridden
 from stance.data.cleaning import Corpus
-from stance.data.documents import vote_counts
+from stance.data.documents import digest, vote_counts
 from stance.data.named import NAMED_SETS
 from stance.data.splits import Splits
-from stance.errors import InputError
+from stance.errors import InputError, listed
 from stance.files import read_json
 from stance.training.log import EpochLog
 from stance.typecheck import mismatch
 
-FORMAT = 1
+# Format 2 is written only where release 1.0.0 would misread the run: its segment ids are the tokenizer's, not BERT's.
+NEWEST_FORMAT = 2
 PACKAGES = ("torch", "tokenizers", "safetensors", "huggingface_hub", "numpy", "stanza")
 # A run may resume on other hardware, and its data may have moved: the fingerprint vouches for that.
-FREE_TO_CHANGE = ("data", "encoding", "device", "precision", "micro_batch_tokens")
+FREE_TO_CHANGE = ("data", "join", "encoding", "device", "precision", "micro_batch_tokens")
+
+FIRST_SETTINGS = (  # every release records these; a later one that is missing had its default
+    "data approach chunk model epochs batch_size lr max_length max_steps break_ties overlap splitter language seed "
+    "split_seed split_by max_doc_words device precision micro_batch_tokens query_column text_column vote_columns "
+    "query encoding"
+)
 
 
 class DataRecord(TypedDict):
@@ -32,6 +39,7 @@ class DataRecord(TypedDict):
 class BaseModelRecord(TypedDict):
     name: str
     commit: str | None
+    files: NotRequired[dict[str, str]]  # of a local folder: each one's SHA-256
 
 
 class HardwareRecord(TypedDict):
@@ -52,6 +60,7 @@ class WorkRecord(TypedDict):
     versions: dict[str, str]
     splits: dict[str, list[str]]
     trained_on: list[str]
+    queries: NotRequired[list[str]]  # hashes, of those in the training split
     splitter: str
 
 
@@ -66,13 +75,15 @@ class RunRecord(WorkRecord):
 Stored = TypeVar("Stored", bound=WorkRecord)
 
 
-def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: str) -> WorkRecord:
+def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: str, format: int = 1) -> WorkRecord:
     source = settings.data
     if source is not None and source not in (IN_MEMORY, *NAMED_SETS):
         source = str(Path(source).absolute())
+    if settings.join is not None:
+        settings = replace(settings, join=str(Path(settings.join).absolute()))
     packages = {name: found.version for name in PACKAGES for found in metadata.distributions(name=name)}
     return WorkRecord(
-        format=FORMAT,
+        format=format,
         settings=asdict(settings),
         labels=corpus.labels,
         data=DataRecord(source=source, fingerprint=corpus.fingerprint),
@@ -81,6 +92,7 @@ def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: st
         versions={"stance": __version__, "python": platform.python_version()} | packages,
         splits={split: [document.id for document in documents] for split, documents in splits.items()},
         trained_on=sorted(document.key for document in splits["train"]),
+        queries=sorted({digest(document.query) for document in splits["train"]}),
         splitter=splitter,
     )
 
@@ -96,12 +108,38 @@ def run_record(
 
 
 def read_record(path: Path, kind: type[Stored]) -> Stored:
-    record = read_json(path)
-    if isinstance(record.get("format"), int) and record["format"] > FORMAT:
-        raise InputError(f"{path} has format {record['format']}; this release reads up to {FORMAT}. Upgrade stance")
-    if record.get("format") != FORMAT or mismatch(record, kind, path.name):
-        raise InputError(f"{path} is damaged, or stance did not write it. Restore it, or give another folder")
-    return cast(Stored, record)
+    stored = read_json(path)
+    if isinstance(stored.get("format"), int) and stored["format"] > NEWEST_FORMAT:
+        raise InputError(
+            f"{path} has format {stored['format']}; this release reads up to {NEWEST_FORMAT}. Upgrade stance"
+        )
+    record = cast(Stored, stored)
+    if problem := mismatch(stored, kind, "the record") or inconsistency(record):
+        raise InputError(
+            f"{path} is damaged, or stance did not write it: {problem}. Restore it, or give another folder"
+        )
+    return record
+
+
+def inconsistency(record: WorkRecord) -> str | None:
+    """What is wrong with a record whose keys have the right types."""
+    settings, labels, votes = record["settings"], record["labels"], record["train_votes"]
+    for name, hint in get_type_hints(Settings).items():
+        if name not in settings and name in FIRST_SETTINGS.split():
+            return f"its settings lack {name!r}"
+        if name in settings and (problem := mismatch(settings[name], hint, f"the setting {name!r}")):
+            return problem
+    try:
+        replace(recorded_settings(record), splitter=record["splitter"])
+    except InputError as error:
+        return f"a setting is impossible ({str(error).replace('--', '')})"
+    if record["format"] < 1 or record["splits"].keys() != set(SPLITS):
+        return "its format or its splits are none that we write"
+    if not 2 <= len(set(labels)) == len(labels) == len(votes) or min(votes) < 0 or sum(votes) == 0:
+        return "its labels and its train_votes do not fit each other"
+    if record.get("finished") and "best" not in record:
+        return "it is finished, but lacks the key 'best'"
+    return None
 
 
 def recorded_settings(record: WorkRecord) -> Settings:
@@ -117,5 +155,26 @@ def differences(earlier: WorkRecord, settings: Settings, corpus: Corpus, varying
         if before[name] != now[name] and name not in (*FREE_TO_CHANGE, *varying)
     ]
     if earlier["data"]["fingerprint"] != corpus.fingerprint:
-        found.append(f"the data differs from what {earlier['data']['source'] or 'the sample'} held then")
+        source = earlier["data"]["source"] or "the sample"
+        found.append(f"the data differs from what was read from {source} then{reading_news(earlier, corpus)}")
     return found
+
+
+def reading_news(earlier: WorkRecord, corpus: Corpus) -> str:
+    """Why a file that nobody touched may give other documents than it gave release 1.0.0."""
+    if earlier["versions"].get("stance") != "1.0.0":
+        return ""
+    news = [f"reads it as {corpus.platform}'s export"] if corpus.platform else []
+    if corpus.ignored_votes:
+        news.append("does not count " + ", ".join(f"{n:,} {reason}" for reason, n in corpus.ignored_votes.items()))
+    news.append(f"finds the labels {listed(corpus.labels)}")
+    if corpus.labels != earlier["labels"]:
+        news[-1] += f" where that found {listed(earlier['labels'])}"
+    return f" (if the file is unchanged, stance 1.0.0 misread it: this release {', '.join(news)})"
+
+
+def check_fits_corpus(path: Path, record: WorkRecord, corpus: Corpus) -> None:
+    """For a record whose fingerprint is the corpus's."""
+    ids = sorted(id for split in SPLITS for id in record["splits"][split])
+    if record["labels"] != corpus.labels or ids != sorted(document.id for document in corpus.documents):
+        raise InputError(f"{path} is damaged: its labels or its splits are not those of its data. Restore it")

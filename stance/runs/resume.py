@@ -23,6 +23,7 @@ from stance.text.tokenizer import Tokenizer
 from stance.training.distributed import Ranks
 from stance.training.log import EpochLog, best_epoch
 from stance.training.loop import State
+from stance.typecheck import mismatch
 
 SAVE_EVERY_SECONDS = 300
 
@@ -98,7 +99,10 @@ def read_state(folder: Path) -> Saved | None:
     try:
         with safe_open(folder / STATE, "pt") as file:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
-            return tensors, json.loads(file.metadata()["progress"])
+            progress = json.loads(file.metadata()["progress"])
+        if problem := mismatch(progress, Progress, "its progress"):
+            raise ValueError(problem)
+        return tensors, progress
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{folder / STATE} is damaged ({error}). Remove it to train from the start") from error
 
@@ -115,7 +119,10 @@ def restore(state: State, saved: Saved | None) -> None:
                 weights[name] = tensor
             case ["optimizer", number, name]:
                 moments.setdefault(int(number), {})[name] = tensor
-    state.model.load_state_dict(weights)
+    try:
+        state.model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(f"the run's {STATE} is of another model. Remove it to train from the start") from error
     state.optimizer.load_state_dict(state.optimizer.state_dict() | {"state": moments})
     if progress["scaler"]:  # empty where the run so far had no loss scaling
         state.scaler.load_state_dict(progress["scaler"])

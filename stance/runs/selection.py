@@ -1,15 +1,18 @@
 """Which documents `eval` takes: a split of the run's own data, or all of some other data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
-from stance.config import IN_MEMORY, Settings, overridden
+from stance.config import COLUMN_SETTINGS, IN_MEMORY, Settings, overridden
+from stance.console import note
 from stance.data.cleaning import Corpus, Entry
 from stance.data.documents import Document
 from stance.data.formats.rows import Table
 from stance.data.loading import load_corpus
 from stance.errors import InputError, listed, warn
-from stance.runs.record import RunRecord, recorded_settings
+from stance.runs.checkpoint import RUN
+from stance.runs.record import RunRecord, check_fits_corpus, reading_news, recorded_settings
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Selection:
     source: str | None  # as --data
     corpus: Corpus
     entries: list[Entry]  # each gets a row of predictions
+    split: str | None = None  # of the run's own data
 
     @property
     def documents(self) -> list[Document]:
@@ -39,35 +43,50 @@ def recorded_split(record: RunRecord, split: str, reading: Mapping[str, object],
     try:
         corpus = load_corpus(settings, table)
     except InputError as error:
-        raise InputError(f"the run's data: {error}. If it has moved, give --data FILE --split {split}") from error
+        if "data" in reading:
+            raise
+        raise InputError(f"the run's data: {error}. For a copy of it, give --data FILE --split {split}") from error
     if corpus.fingerprint != record["data"]["fingerprint"]:
         raise InputError(
-            f"{settings.data} is not the data that this run was trained on: its documents or votes have changed. "
+            f"{settings.data} is not the data that this run was trained on: its documents or votes have changed"
+            f"{reading_news(record, corpus)}, so the recorded split no longer matches. "
             f"Give the original with --data FILE --split {split}, or take all of a file with --data FILE alone"
         )
-    by_id = {document.id: document for document in corpus.documents}
-    return Selection(settings.data, corpus, [Entry(id, by_id[id], None) for id in record["splits"][split]])
+    check_fits_corpus(Path(RUN), record, corpus)
+    return Selection(settings.data, corpus, entries_of(corpus, record["splits"][split]), split)
+
+
+def entries_of(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
+    """For each document, the first of its rows."""
+    first = {entry.document.id: entry for entry in reversed(corpus.entries) if not entry.reason}
+    return [first[id]._replace(id=id) for id in ids]
 
 
 def whole_file(record: RunRecord, reading: Mapping[str, object], table: Table | None) -> Selection:
-    """Every input id of a file. Without column flags, the run's own are used where they fit."""
-    has_flags = bool(reading.keys() - {"data", "encoding"})
+    """Every input id of a file. The run's own flags are used where they fit; its column flags, only if none is given.
+
+    Its --join is not: in other data, the same keys may stand for other texts.
+    """
     trained = recorded_settings(record)
-    base = Settings(max_doc_words=trained.max_doc_words) if has_flags else replace(trained, encoding=Settings.encoding)
+    inherited = ["ignore_columns", "skip", "map_labels", "several_choices"]
+    if reading.keys().isdisjoint(COLUMN_SETTINGS):
+        inherited += COLUMN_SETTINGS
+    inherited = [name for name in inherited if name not in reading]
+    base = Settings(max_doc_words=trained.max_doc_words, **{name: getattr(trained, name) for name in inherited})
     settings = overridden(base, reading)
-    corpus = load_corpus(settings, table, keep_unvoted=True, strict=has_flags)
+    corpus = load_corpus(settings, table, keep_unvoted=True, optional=inherited)
+    if base.map_labels and corpus.labels:
+        note(f"labels are renamed as in training, unless --map-labels says otherwise: {listed(base.map_labels)}")
 
     known, trained_on = set(record["labels"]), set(record["trained_on"])
     for document in corpus.documents:
         if unknown := sorted(set(document.votes) - known):
             raise InputError(
-                f"{document.where}: the model does not know the label {listed(unknown)}. "
-                f"Change it to one of {listed(record['labels'])}, or remove the vote"
+                f"{document.where}: the model does not know the label {listed(unknown)}. With --map-labels OLD=NEW, "
+                f"make it one of {listed(record['labels'])}; with OLD=, no vote"
             )
-    if seen := sum(document.key in trained_on for document in corpus.documents):
+    if seen := sum(document.key in trained_on for document in corpus.documents if document.votes):
         warn(f"{seen:,} of these {len(corpus.documents):,} documents were trained on, which flatters the scores")
-    if corpus.documents and record["has_queries"] and not any(document.query for document in corpus.documents):
-        warn("the model was trained with queries and these documents have none; give --query or --query-column")
     if corpus.dropped:
         warn("not predicted: " + ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items()))
     return Selection(settings.data, corpus, without_repeats_of_votes(corpus.entries))

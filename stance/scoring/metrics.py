@@ -88,10 +88,10 @@ def scores(outcomes: Outcomes, weights: np.ndarray | None = None) -> dict[str, f
     clear = outcomes.gold != TIE
     found = {"accuracy": mean((outcomes.predicted == outcomes.gold)[clear], weights[clear])}
 
-    # Macro averages run over the labels that are some document's majority: the same ones in every resample.
-    majority_labels = np.unique(outcomes.gold[clear])
+    # Macro averages run over the labels that are some document's majority. A resample may lack a rare one.
+    majority_labels = np.unique(outcomes.gold[clear & (weights > 0)])
     for key, by_label in class_scores(outcomes, weights).items():
-        found[key] = float(by_label[majority_labels].mean()) if weights[clear].any() else np.nan
+        found[key] = float(by_label[majority_labels].mean()) if len(majority_labels) else np.nan
 
     for key, by_document in outcomes.per_document.items():
         found[key] = mean(by_document, weights)

@@ -1,12 +1,14 @@
 """Every score of one model, with its intervals and breakdowns: the record that `eval --json` prints."""
 
 from collections.abc import Mapping
-from typing import TypedDict, cast
+from functools import partial
+from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 
 from stance.scoring.intervals import score_intervals
 from stance.scoring.metrics import TIE, Outcomes, class_scores, defined, mean, scores
+from stance.scoring.ratings import rating_scorer, scale_of
 
 AGREEMENT_LEVELS = ("unanimous", "strong", "weak", "tie", "single")
 
@@ -46,6 +48,9 @@ class Scores(TypedDict):
     by_query: dict[str, GroupScores]
     by_agreement: dict[str, GroupScores]
     intervals: dict[str, list[float] | None]
+    mae: NotRequired[float | None]  # these three for a rating scale
+    spearman: NotRequired[float | None]
+    wasserstein: NotRequired[float | None]
 
 
 def summarise(outcomes: Outcomes, labels: list[str], queries: list[str], groups: list[str]) -> Scores:
@@ -56,7 +61,7 @@ def summarise(outcomes: Outcomes, labels: list[str], queries: list[str], groups:
     np.add.at(matrix, (outcomes.gold[clear], outcomes.predicted[clear]), 1)
     by_class = class_scores(outcomes, np.ones(len(clear)))
     by_level = breakdown(outcomes, agreement_levels(outcomes).tolist())
-    return Scores(
+    summary = Scores(
         documents=len(clear),
         ties=int((~clear).sum()),
         accuracy=headline["accuracy"],
@@ -80,8 +85,17 @@ def summarise(outcomes: Outcomes, labels: list[str], queries: list[str], groups:
         confusion=Confusion(labels=list(labels), matrix=matrix.tolist()),
         by_query=breakdown(outcomes, queries),
         by_agreement={level: by_level[level] for level in AGREEMENT_LEVELS if level in by_level},
-        intervals=score_intervals(outcomes, groups),
+        intervals=score_intervals(partial(scores, outcomes), groups),
     )
+    values = scale_of(labels)
+    if values is not None:
+        score = rating_scorer(outcomes, values)
+        found = score(np.ones(len(clear)))
+        summary["mae"] = defined(found["mae"])
+        summary["spearman"] = defined(found["spearman"])
+        summary["wasserstein"] = defined(found["wasserstein"])
+        summary["intervals"] |= score_intervals(score, groups)
+    return summary
 
 
 def breakdown(outcomes: Outcomes, names: list[str]) -> dict[str, GroupScores]:

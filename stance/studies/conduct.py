@@ -12,12 +12,13 @@ from stance.files import locked, write_json, write_text
 from stance.reports.pages import study_report
 from stance.reports.results import FailedRun, Results
 from stance.reports.tables import markdown_tables
-from stance.runs.checkpoint import check_ours, is_same_work
+from stance.runs.checkpoint import is_same_work
 from stance.runs.experiment import check_model
-from stance.runs.record import WorkRecord, differences, read_record, work_record
+from stance.runs.record import WorkRecord, check_fits_corpus, differences, read_record, work_record
 from stance.studies.grid import VARYING, Run
 from stance.studies.results import gather
 from stance.studies.runner import RESULT, Runner, drop_run, drop_weights
+from stance.studies.stored import changed_models, precedents_of, stored_runs, warn_of_runs_left_out
 
 STUDY = "study.json"
 OUTPUTS = ("results.json", "results.md", "report.html")
@@ -27,24 +28,27 @@ def conduct_study(
     settings: Settings, grid: list[Run], corpus: Corpus, splits: Splits, out: Path, overwrite: bool
 ) -> Results:
     """Runs are found by name, so a later command may add seeds, rates or models to the same study."""
-    check_ours(out, STUDY)
     with locked(out):
         earlier = read_record(out / STUDY, WorkRecord) if (out / STUDY).exists() else None
-        resuming = earlier is not None and is_same_work(out, differences(earlier, settings, corpus, VARYING), overwrite)
+        folders = {run: out / "runs" / run.name for run in grid}
+        to_make = [run for run in grid if not (folders[run] / RESULT).exists()]
+        stored, resuming = {}, False
+        if earlier and is_same_work(out, differences(earlier, settings, corpus, VARYING), overwrite):
+            stored = stored_runs(out)
+            resuming = is_same_work(out, changed_models(to_make, precedents_of(stored)), overwrite)
         if earlier and resuming:
+            check_fits_corpus(out / STUDY, earlier, corpus)
             study, by_id = earlier, {document.id: document for document in corpus.documents}
             splits = {split: [by_id[id] for id in ids] for split, ids in earlier["splits"].items()}
         else:
-            study = work_record(settings, corpus, splits, settings.splitter)
+            study, stored, to_make = work_record(settings, corpus, splits, settings.splitter), {}, grid
 
-        folders = {run: out / "runs" / run.name for run in grid}
-        to_make = [run for run in grid if not (resuming and (folders[run] / RESULT).exists())]
         note(f"the study has {len(grid)} runs: {len(grid) - len(to_make)} finished, {len(to_make)} to make")
         failed = []
         if to_make:
-            runner = Runner(settings, corpus, splits, study["splitter"])
+            runner = Runner(settings, corpus, splits, study["splitter"], precedents_of(stored))
             for run in {run.model: run for run in to_make}.values():
-                check_model(run.settings(settings))
+                check_model(run.settings(settings), runner.precedents.get(run.model))
             runner.encode(to_make[0])  # a query that is too long, or a missing stanza, stops the study unwritten
             if not resuming:
                 clear(out)
@@ -59,6 +63,7 @@ def conduct_study(
         write_json(out / "results.json", results)
         write_text(out / "results.md", markdown_tables(results) + "\n")
         write_text(out / "report.html", study_report(results, settings.data, corpus, splits["test"], predictions))
+        warn_of_runs_left_out(stored, grid, out)
         if failed:
             warn(f"{len(failed)} of {len(grid)} runs failed; the same command tries them again")
         return results

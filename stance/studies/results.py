@@ -7,7 +7,8 @@ import numpy as np
 from stance.data.documents import Document
 from stance.errors import InputError
 from stance.reports.results import FailedRun, Results, ScoredRun, SearchedRun, build_results
-from stance.runs.evaluation import bootstrap_groups, outcomes_of, score, warn_of_few_groups
+from stance.runs.cautions import warn_of_weak_intervals
+from stance.runs.evaluation import bootstrap_groups, outcomes_of, score
 from stance.runs.predictions_file import read_predictions
 from stance.runs.record import WorkRecord, recorded_settings
 from stance.scoring.metrics import Outcomes
@@ -31,22 +32,22 @@ def choose_rates(losses: dict[Run, float]) -> list[Run]:
 
 def gather(
     study: WorkRecord, folders: dict[Run, Path], test: list[Document], failed: list[FailedRun]
-) -> tuple[Results, list[list[Prediction]]]:
+) -> tuple[Results, list[dict[str, Prediction]]]:
     """results.json, and the predictions of each of its `runs`. A rate that is not chosen is never scored on test."""
     labels, split_by = study["labels"], recorded_settings(study).split_by
-    warn_of_few_groups(test, split_by)
     stored = {run: read_result(folder) for run, folder in folders.items()}
     losses = {run: result["best"]["val_loss"] for run, result in stored.items()}
     runs, predictions = [], []
     systems: dict[Cell, list[Outcomes]] = {}
     for run in choose_rates(losses):
-        by_id = read_predictions(folders[run] / PREDICTIONS)
+        by_id = read_predictions(folders[run] / PREDICTIONS, labels)
         if by_id.keys() != {document.id for document in test}:
             raise InputError(f"{folders[run] / PREDICTIONS} lacks documents. Remove its folder to repeat that run")
-        predictions.append([by_id[document.id] for document in test])
-        outcomes = outcomes_of(test, predictions[-1], labels)
+        predictions.append(by_id)
+        outcomes = outcomes_of(test, by_id, labels)
         systems.setdefault((run.model, run.chunk, run.approach), []).append(outcomes)
         runs.append(ScoredRun(**run.keys, steps=stored[run]["steps"], metrics=score(outcomes, test, labels, split_by)))
+    warn_of_weak_intervals(runs[0]["metrics"], bootstrap_groups(test, split_by), split_by)
     comparisons = all_comparisons(systems, bootstrap_groups(test, split_by))
     search = [SearchedRun(**run.keys, val_loss=loss) for run, loss in losses.items()]
     return build_results(study, test, runs, comparisons, search, failed), predictions

@@ -4,22 +4,26 @@ import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 from stance.config import Settings
-from stance.data.cleaning import Corpus, Entry
+from stance.data.cleaning import Corpus
 from stance.data.splits import Splits
+from stance.errors import InputError
 from stance.files import LOCK, PARTIAL, read_json, write_json
 from stance.model.hardware import choose_hardware
+from stance.runs.base_model import base_differences
 from stance.runs.checkpoint import LOG, RUN, RUN_FILES
-from stance.runs.classifier import Classifier, predict_passages
-from stance.runs.experiment import Encoded, build_examples, encode_splits, run_experiment
+from stance.runs.classifier import Classifier, Predictions
+from stance.runs.experiment import Encoded, Precedent, build_examples, encode_splits, run_experiment
 from stance.runs.predictions_file import write_predictions
 from stance.runs.record import BaseModelRecord, HardwareRecord
+from stance.runs.selection import entries_of
 from stance.studies.grid import MATCHED, Run
 from stance.text.sentences import Splitter
 from stance.training.batches import validation_steps
 from stance.training.log import EpochLog
+from stance.typecheck import mismatch
 
 RESULT, PREDICTIONS = "result.json", "predictions.jsonl"
 
@@ -32,17 +36,26 @@ class RunResult(TypedDict):
     base_model: BaseModelRecord
     hardware: HardwareRecord
     versions: dict[str, str]
+    format: NotRequired[int]  # of its checkpoint; 1 where it is missing
 
 
 def read_result(folder: Path) -> RunResult:
-    return cast(RunResult, read_json(folder / RESULT))
+    stored = read_json(folder / RESULT)
+    if problem := mismatch(stored, RunResult, "the result"):
+        raise InputError(
+            f"{folder / RESULT} is damaged: {problem}. Restore it, or remove its folder to repeat that run"
+        )
+    return cast(RunResult, stored)
 
 
 class Runner:
     """Holds what runs share: the split, each document's sentences, and the encoding that is in use."""
 
-    def __init__(self, shared: Settings, corpus: Corpus, splits: Splits, splitter: str) -> None:
+    def __init__(
+        self, shared: Settings, corpus: Corpus, splits: Splits, splitter: str, precedents: dict[str, Precedent]
+    ) -> None:
         self.shared, self.corpus, self.splits = shared, corpus, splits
+        self.precedents = dict(precedents)  # by model
         self.hardware = choose_hardware(shared)
         self.splitter = Splitter(splitter, shared.language, remember=True)
         self.encodings: dict[tuple[str, bool], Encoded] = {}
@@ -50,28 +63,38 @@ class Runner:
     def encode(self, run: Run) -> Encoded:
         key = run.model, run.chunk
         if key not in self.encodings:
-            self.encodings = {key: encode_splits(self.splits, run.settings(self.shared), self.splitter)}
+            encoded = encode_splits(
+                self.splits, run.settings(self.shared), self.splitter, self.precedents.get(run.model)
+            )
+            self.precedents.setdefault(run.model, Precedent(base_model=encoded.base_model, format=encoded.format))
+            self.encodings = {key: encoded}
         return self.encodings[key]
 
     def make(self, run: Run, folder: Path) -> None:
         settings, encoded = run.settings(self.shared), self.encode(run)
+        for change in base_differences(run.model, self.precedents[run.model]["base_model"]):
+            raise InputError(f"{change}, while the study ran. Put it back")
         if run.approach == MATCHED:
             multi = replace(settings, approach="multi")
             examples, _ = build_examples(self.splits, encoded, self.corpus.labels, multi)
             settings = replace(settings, max_steps=validation_steps(examples, multi)[-1])
-        record = run_experiment(settings, self.corpus, self.splits, folder, self.hardware, encoded=encoded)
+        # The folder is this run's by its name, so whatever else is in it, or is damaged there, is trained anew.
+        record = run_experiment(
+            settings, self.corpus, self.splits, folder, self.hardware, overwrite=True, encoded=encoded
+        )
 
         test = self.splits["test"]
         classifier = Classifier(folder, settings.device, settings.precision, splitter=None, pool="mean")
-        found = predict_passages(classifier, encoded.passages["test"])
-        predictions = {document.id: prediction for document, prediction in zip(test, found, strict=True)}
-        write_predictions(folder / PREDICTIONS, [Entry(document.id, document, None) for document in test], predictions)
+        predictions = Predictions(classifier, test, encoded.passages["test"])
+        entries = entries_of(self.corpus, (document.id for document in test))
+        write_predictions(folder / PREDICTIONS, entries, predictions, self.corpus.labels)
         result = RunResult(
             steps=record["steps"],
             best=record["best"],
             base_model=record["base_model"],
             hardware=record["hardware"],
             versions=record["versions"],
+            format=record["format"],
         )
         write_json(folder / RESULT, result)
 

@@ -39,7 +39,8 @@ def encode_documents(
         prefix = prefixes[document.query]
         text_ids, end = tokenizer.encode(text, room(document))
         ids = tokenizer.pair(prefix, text_ids)
-        first_segment = len(prefix) if document.query else len(ids)
+        has_two_segments = document.query and tokenizer.marks_segments
+        first_segment = len(prefix) - tokenizer.marks_with_text if has_two_segments else len(ids)
         return Passage(ids, first_segment, 0, end, len(text_ids))
 
     def was_cut(document: Document, passage: Passage) -> bool:
@@ -55,11 +56,14 @@ def encode_documents(
     return passages
 
 
-def check_query(document: Document, tokenizer: Tokenizer, max_length: int) -> None:
+def query_fits(query: str, tokenizer: Tokenizer, max_length: int) -> bool:
     """The query is never cut, and leaves at least half of an input to the text."""
-    length = tokenizer.count(document.query[:100_000])
-    if length > max_length // 2:
+    return tokenizer.count(query[:100_000]) <= max_length // 2 and len(query) <= 100_000
+
+
+def check_query(document: Document, tokenizer: Tokenizer, max_length: int) -> None:
+    if not query_fits(document.query, tokenizer, max_length):
         raise InputError(
-            f"{document.where}: the query has {length:,} tokens, over half of --max-length {max_length}. "
-            "Shorten it, or train with a larger --max-length"
+            f"{document.where}: the query has {tokenizer.count(document.query[:100_000]):,} tokens, over half of "
+            f"--max-length {max_length}. Shorten it, or train with a larger --max-length"
         )

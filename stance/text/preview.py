@@ -5,8 +5,8 @@ from pathlib import Path
 
 from stance.config import MAX_CHARACTERS, Settings
 from stance.data.documents import digest
-from stance.data.formats.reading import DATA_SUFFIXES
-from stance.data.formats.rows import squeeze
+from stance.data.formats.rows import SKIPPED, squeeze
+from stance.data.formats.tables import is_data_file
 from stance.data.loading import read_source
 from stance.errors import InputError, warn
 from stance.files import read_text
@@ -18,8 +18,8 @@ def named_texts(settings: Settings) -> list[tuple[str, str]]:
     """A plain text under its file's name, or a data file's texts under their ids."""
     name = str(settings.data)
     path = Path(name)
-    if path.suffix.lower() in DATA_SUFFIXES or path.is_dir():
-        rows = read_source(settings).rows
+    if is_data_file(path) or path.is_dir():
+        rows = [row for row in read_source(settings).rows if row.no_vote != SKIPPED]
         texts = list(dict.fromkeys((row.id or digest(row.query, squeeze(row.text)), row.text) for row in rows))
     else:
         texts = [(name, read_text(path, settings.encoding))]

@@ -3,19 +3,16 @@
 Either one says only where sentences end. The spans are cut from the source between those points, so no text is lost.
 """
 
-import os
 import re
-import subprocess
-import sys
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from stance.console import note, progress_bar
+from stance.console import progress_bar
 from stance.errors import InputError, warn
 from stance.text.chunker import Span
+from stance.text.stanza_models import stanza_pipeline
 
-DOWNLOAD_SECONDS = 120
 BLOCK_CHARACTERS = 20_000  # stanza's time grows with the square of a paragraph's length
 LONG_RUN = re.compile(r"(\S{300})\S")  # one of stanza's patterns is quadratic in an unbroken run
 
@@ -94,35 +91,6 @@ def stanza_ends(pipeline: Any, text: str) -> Iterator[int]:
         yield end
 
 
-def stanza_pipeline(language: str) -> Any:
-    """From disk, with no network. A missing model is fetched by a child process, as stanza sets no timeout."""
-    import stanza
-    import torch
-
-    def from_disk() -> Any:
-        with torch.random.fork_rng(devices=[]):
-            return stanza.Pipeline(language, processors="tokenize", download_method=None, use_gpu=False, verbose=False)
-
-    try:
-        return from_disk()
-    except (OSError, ValueError):
-        if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
-            raise
-    note(f"fetching stanza's sentence model for {language!r} (at most {DOWNLOAD_SECONDS} s)")
-    download(language)
-    return from_disk()
-
-
-def download(language: str) -> None:
-    code = "import stanza, sys; stanza.Pipeline(sys.argv[1], processors='tokenize', use_gpu=False)"
-    try:
-        subprocess.run(
-            [sys.executable, "-c", code, language], timeout=DOWNLOAD_SECONDS, capture_output=True, check=True
-        )
-    except subprocess.SubprocessError as error:
-        raise OSError("it is not on disk, and the download failed or stalled") from error
-
-
 class Splitter:
     """One for a run. It builds stanza's pipeline when a text first needs it; `name` is then no longer 'auto'."""
 
@@ -149,7 +117,7 @@ class Splitter:
             self.pipeline, self.name = stanza_pipeline(self.language), "stanza"
         except Exception as error:  # a damaged model file can raise nearly anything
             cause = str(error).partition("\n")[0]
-            problem = f"stanza has no usable model for --language {self.language} ({cause})"
+            problem = f"stanza has no usable model for the language {self.language!r} ({cause})"
             if self.name == "stanza":
                 raise InputError(f"{problem}. Check STANZA_RESOURCES_DIR, or give --splitter rules") from error
             warn(f"{problem}; the built-in rules find the sentences instead")

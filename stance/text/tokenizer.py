@@ -9,7 +9,8 @@ from stance.errors import InputError
 
 
 class Tokenizer:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, as_bert_segments: bool = False) -> None:
+        """With `as_bert_segments`, the text is a second segment even where this tokenizer marks none."""
         try:
             self.backend = backend = tokenizers.Tokenizer.from_file(str(path))
         except Exception as error:  # tokenizers raises nothing narrower
@@ -27,6 +28,13 @@ class Tokenizer:
             raise InputError(f"{path} does not lay out a sentence pair as BERT, RoBERTa or XLM-R do")
         marks = [id for id, sequence in zip(example.ids, example.sequence_ids, strict=True) if sequence is None]
         self.opening, self.between, self.closing = marks[0], marks[1:-1], marks[-1]
+        # Its segment ids: whether the text has its own, and how many of the marks before the text share that.
+        self.marks_segments = as_bert_segments or example.type_ids[-2] == 1
+        self.marks_with_text = 0 if as_bert_segments else sum(example.type_ids[: example.sequence_ids.index(1)])
+
+    @property
+    def has_bert_segments(self) -> bool:
+        return self.marks_segments and self.marks_with_text == 0
 
     def count(self, text: str) -> int:
         return len(self.backend.encode(text, add_special_tokens=False))

@@ -7,12 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import stance
 from stance import InputError
 from stance.config import SPLITS
 from stance.data.cleaning import clean
 from stance.data.formats.cells import as_label
-from stance.data.formats.rows import Row, Vote
+from stance.data.formats.rows import Row, Source, Vote
 from stance.data.splits import split_documents
+
+
+def cleaned(rows, max_words):
+    return clean(Source(rows, {}), max_words)
 
 
 def row(id, text, *labels, query="q", split=None, by=""):
@@ -20,7 +25,7 @@ def row(id, text, *labels, query="q", split=None, by=""):
 
 
 def split_ids(rows, seed=0, by="text"):
-    return {name: [d.id for d in docs] for name, docs in split_documents(clean(rows, 50).documents, seed, by).items()}
+    return {name: [d.id for d in docs] for name, docs in split_documents(cleaned(rows, 50).documents, seed, by).items()}
 
 
 random_rows = st.lists(
@@ -30,11 +35,16 @@ random_rows = st.lists(
         query=st.sampled_from("pqrstuvw"),
         text=st.integers(0, 30).map("text {}".format) | st.sampled_from(["text  1", "word " * 60]),
         votes=st.lists(
-            st.builds(Vote, st.sampled_from([*"aaabbbccc", "link-broken"]), st.sampled_from(["", "", "x", "y"])),
+            st.builds(
+                Vote, st.sampled_from([*"aaabbbccc", "link-broken"]), st.sampled_from(["", "", "x", "y"]), st.just(())
+            ),
             max_size=3,
         ).map(tuple),
         split=st.sampled_from([None, None, None, *SPLITS]),
-        rejected=st.sampled_from([False] * 5 + [True]),
+        where=st.just(""),
+        no_vote=st.sampled_from([""] * 5 + ["rejected"]),
+        line=st.none(),
+        file=st.just(""),
     ),
     min_size=1,
     max_size=40,
@@ -52,7 +62,7 @@ def test_spellings_of_one_label(cells, label):
 
 def test_what_is_left_out_is_counted_by_reason():
     rows = [row("1", "a", "pro", "link-not-working"), row("2", " ", "pro"), row("3", "", "pro"), row("4", "b")]
-    corpus = clean(
+    corpus = cleaned(
         [*rows, row("5", "w " * 51, "pro"), row("6", "w " * 50, "pro"), row("7", "w" * 2_000_001, "pro")], 50
     )
     assert corpus.dropped == {"broken-link": 1, "no-text": 2, "no-votes": 1, "too-long": 2}
@@ -61,40 +71,40 @@ def test_what_is_left_out_is_counted_by_reason():
 
 def test_duplicates_keep_all_votes_and_the_smallest_id_and_an_annotator_counts_once():
     rows = [row("10", "a  b", "pro", by="x"), row("9", "a\nb", "pro", by="x"), row("11", " a b", "pro", "against")]
-    [merged, other] = clean([*rows, row("12", "a b", "pro", query="other")], 50).documents
+    [merged, other] = cleaned([*rows, row("12", "a b", "pro", query="other")], 50).documents
     assert (merged.id, Counter(merged.votes), other.id) == ("9", {"pro": 2, "against": 1}, "12")
 
 
 def test_labels_that_look_like_slips_get_a_warning(warned):
-    assert len(clean([row("1", "a", "pro", "pro.", "n/a", "1", "-1")], 50).labels) == 5
+    assert len(stance.audit([{"text": "a", "votes": ["pro", "pro.", "n/a", "1", "-1"]}])["votes"]) == 5
     assert "'n/a' is taken as a label" in warned() and "labels 'pro', 'pro.' differ" in warned()
 
 
 def test_a_label_that_never_wins_is_still_a_class():
-    assert clean([row("1", "a", "pro", "pro", "rare")], 50).labels == ["pro", "rare"]
+    assert cleaned([row("1", "a", "pro", "pro", "rare")], 50).labels == ["pro", "rare"]
 
 
 def test_a_vote_whose_text_stands_on_another_row_is_not_dropped():
     with pytest.raises(InputError, match="line 1: a vote on '1' has no text"):
-        clean([row("1", "a", "pro"), row("1", "", "against")], 50)
+        cleaned([row("1", "a", "pro"), row("1", "", "against")], 50)
 
 
 @given(random_rows)
 def test_every_row_is_kept_or_counted(rows):
-    corpus = clean(rows, 50)
+    corpus = cleaned(rows, 50)
     everything = {entry.document.id: entry for entry in corpus.entries}
     assert len(corpus.entries) == len(rows) and len(everything) == len(corpus.documents) + sum(corpus.dropped.values())
     assert {id for id, entry in everything.items() if not entry.reason} == {d.id for d in corpus.documents}
     counted = sum(len(entry.document.votes) for entry in everything.values())
     repeats = sum(count for reason, count in corpus.ignored_votes.items() if reason != "rejected")
-    assert counted + repeats == sum(len(r.votes) for r in rows if not r.rejected)
+    assert counted + repeats == sum(len(r.votes) for r in rows if not r.no_vote)
 
 
 @given(random_rows, st.sampled_from(["text", "query"]), st.integers(0, 5))
 def test_no_text_is_in_two_splits_and_row_order_changes_nothing(rows, by, seed):
-    shuffled, corpus = random.Random(seed).sample(rows, len(rows)), clean(rows, 50)
+    shuffled, corpus = random.Random(seed).sample(rows, len(rows)), cleaned(rows, 50)
     assert split_ids(rows, seed, by) == split_ids(shuffled, seed, by)
-    assert corpus.fingerprint == clean(shuffled, 50).fingerprint
+    assert corpus.fingerprint == cleaned(shuffled, 50).fingerprint
     splits = split_documents(corpus.documents, seed, by).values()
     assert sum(map(len, splits)) == len(corpus.documents)
     assert sum(len({d.text_key for d in split}) for split in splits) == len({d.text_key for d in corpus.documents})
@@ -112,7 +122,7 @@ def test_splits_are_70_15_15_stratified_and_seeded():
 def test_split_by_query_keeps_queries_apart_even_when_they_share_a_text():
     rows = [row(str(n), f"t{n}", "a", query=f"q{n % 10}") for n in range(100)] + [row("x", "t0", "a", query="q1")]
     for seed in range(5):
-        queries = [{d.query for d in s} for s in split_documents(clean(rows, 50).documents, seed, "query").values()]
+        queries = [{d.query for d in s} for s in split_documents(cleaned(rows, 50).documents, seed, "query").values()]
         assert all(queries) and sum(map(len, queries)) == 10
 
 

@@ -71,7 +71,7 @@ def server(tmp_path, monkeypatch):
     checksum = hashlib.sha256(content).hexdigest()
     files = {"a.jsonl": ("", checksum), "sub/b.jsonl": ("up", checksum)}
     stand_in = replace(
-        named.NAMED_SETS["gwsd"], files=files, read=lambda folder: read_file(folder / "a.jsonl", Settings())
+        named.NAMED_SETS["gwsd"], files=files, read=lambda folder, _: read_file(folder / "a.jsonl", Settings())
     )
     monkeypatch.setitem(named.NAMED_SETS, "gwsd", stand_in)
     monkeypatch.setattr(named, "HOST", f"http://127.0.0.1:{server.server_port}")

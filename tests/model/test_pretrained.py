@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -7,7 +8,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import stance
 from stance.model.pretrained import load_encoder
-from tests.helpers import tiny_flags, tiny_model
+from tests.helpers import edit_json, tiny_flags, tiny_model
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta", "minilm"])
@@ -41,3 +42,24 @@ def test_a_missing_unknown_or_misshapen_tensor_is_an_error(model, tmp_path, chan
     save_file(tensors, folder / "model.safetensors")
     with pytest.raises(stance.InputError, match=message):
         load_encoder(folder, 3, 0)
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"])
+def test_segment_ids_are_the_tokenizers_whatever_the_models_kind(kind, tmp_path, data, run):
+    base = kind if "/" in kind else tiny_model(tmp_path / "base", kind, template="roberta", segments=2)
+    out = tmp_path / "ckpt"
+    run("train", *tiny_flags(base, data), "--max-steps", 1, "--lr", 1e-5, "--out", out)
+    theirs, inputs = (
+        AutoModelForSequenceClassification.from_pretrained(out),
+        AutoTokenizer.from_pretrained(out)("plan 1?", "Good.", return_tensors="pt"),
+    )
+
+    def difference():
+        ours = list(stance.load(out).predict("plan 1?", "Good.").probabilities.values())
+        return (theirs(**inputs).logits[0].softmax(0) - torch.tensor(ours)).abs().max()
+
+    assert difference() < 2e-6 and json.loads((out / "run.json").read_text())["format"] == 2
+    edit_json(out / "run.json", lambda record: record.update(format=1))  # as 1.0.0 wrote it, with a second segment
+    assert difference() > 1e-5
+    inputs["token_type_ids"][0, inputs.sequence_ids().index(1) :] = 1
+    assert difference() < 2e-6

@@ -31,6 +31,7 @@ def comparison(rival, metric, a, b):
     [(0.2, "better", "worse"), (-0.2, "worse", "better"), (0.01, "not distinguishable", "not distinguishable")],
 )
 def test_each_questions_answer_is_its_verdict(results, rival, gap, by_f1, by_cross_entropy):
+    results["runs"].append(results["runs"][0] | {"approach": "baseline-matched"})
     results["comparisons"] = [comparison(rival, metric, 0.5 + gap, 0.5) for metric in ("f1", "cross_entropy")]
     [answer] = [line for line in findings(results) if line.startswith(tuple(QUESTIONS.values()))]
     assert answer.startswith(QUESTIONS[rival])
@@ -54,3 +55,12 @@ def test_confidence_is_said_to_follow_disagreement_only_if_every_seed_shows_it(r
         run["metrics"]["intervals"]["entropy_correlation"] = [lowest if run["seed"] == 43 else 0.2, 0.5]
     last = findings(results)[-1]
     assert f"confidence? {answer}:" in last and "0.90 where annotators are unanimous and 0.60 where" in last
+
+
+@pytest.mark.parametrize("steps, words", [(100, "at about equal steps"), (40, "which takes more steps")])
+def test_what_is_said_of_steps_is_what_the_runs_took(results, steps, words):
+    for run in results["runs"]:
+        matched = run["approach"] == "baseline"
+        run |= {"approach": "baseline-matched", "steps": 100} if matched else {"approach": "disputed", "steps": steps}
+    results["comparisons"] = [comparison("baseline-matched", "f1", 0.5, 0.5) | {"a": "disputed"}]
+    assert findings(results)[1].startswith(f"Do the votes beat the majority label, {words}?")

@@ -43,7 +43,7 @@ def test_predictions_have_their_chunks_and_pool_as_documented(checkpoint, run, t
     assert max(len(row["chunks"]) for row in rows) > 1
     for row in rows:
         chunks = row["chunks"]
-        assert set(row) == {"id", "query", "label", "probabilities", "confidence", "votes", "chunks"}
+        assert set(row) == {"id", "query", "label", "probabilities", "confidence", "votes", "chunks", "line"}
         assert (chunks[0]["start"], chunks[-1]["end"]) == (0, len(texts[row["id"]]))
         weighted = sum(c["tokens"] * max(c["probabilities"].values()) for c in chunks) / sum(
             c["tokens"] for c in chunks
@@ -90,6 +90,7 @@ def test_predictions_line_up_with_a_table_that_has_no_ids_and_repeats_a_text(che
     run("eval", checkpoint, "--data", tmp_path / "new.csv", "--predictions", tmp_path / "p.jsonl")
     found = read_jsonl(tmp_path / "p.jsonl")
     assert [row["query"] for row in found] == ["plan?", "plan?", "plan?", "toll?"]
+    assert [row.pop("line") for row in found] == [2, 3, 4, 5]
     assert found[0] == found[2] != found[1]
 
 

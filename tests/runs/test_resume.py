@@ -3,15 +3,18 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import sys
+from functools import partial
 from itertools import count
 
 import pytest
 
 from stance.files import locked
 from stance.runs import experiment
+from stance.runs.resume import read_state
 from stance.training import loop
-from tests.helpers import python, snapshot, tiny_rows, write_jsonl
+from tests.helpers import ROOT, python, snapshot, tiny_rows, write_jsonl
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
@@ -111,3 +114,26 @@ def test_a_second_process_on_one_folder_is_refused(flags, tmp_path):
         second = python("train.py", *flags, "--out", tmp_path)
     assert second.returncode == 2 and "another process" in second.stderr
     assert not os.listdir(tmp_path)
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP"])
+def test_the_state_is_saved_though_nothing_can_be_printed(flags, tmp_path, name):
+    """Ctrl-C ends `tee` too, and a hang-up takes the terminal away."""
+    import pty
+
+    reader, writer = os.pipe() if name == "SIGINT" else pty.openpty()
+    command = ["-m", "tests.faults", name, "step", 2, "train", *flags, "--out", tmp_path]
+    process = subprocess.Popen([sys.executable, *map(str, command)], cwd=ROOT, stdout=writer, stderr=writer)
+    os.close(writer)
+    os.read(reader, 1)
+    os.close(reader)
+    assert process.wait(120) == 128 + getattr(signal, name)
+    assert read_state(tmp_path)[1]["step"] == 2
+
+
+@posix
+def test_under_nohup_a_hang_up_stops_nothing(flags, tmp_path):
+    ignore = partial(signal.signal, signal.SIGHUP, signal.SIG_IGN)
+    result = python("-m", "tests.faults", "SIGHUP", "step", 2, "train", *flags, "--out", tmp_path, preexec_fn=ignore)
+    assert result.returncode == 0 and "holds epoch" in result.stdout

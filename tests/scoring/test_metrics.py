@@ -43,7 +43,7 @@ def test_scores_equal_scikit_learn_and_scipy_in_any_resample(seed):
         rows = np.repeat(np.arange(40), weights)
         p, q = outcomes.probabilities[rows], outcomes.shares[rows]
         clear = rows[outcomes.gold[rows] >= 0]
-        gold, predicted, labels = outcomes.gold[clear], outcomes.predicted[clear], sorted(set(outcomes.gold) - {-1})
+        gold, predicted, labels = outcomes.gold[clear], outcomes.predicted[clear], sorted(set(outcomes.gold[clear]))
         macro = sk.precision_recall_fscore_support(gold, predicted, labels=labels, average="macro", zero_division=0)
         assert scores(outcomes, weights) == pytest.approx(
             dict(zip(("precision", "recall", "f1"), macro[:3], strict=True))

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -118,3 +119,13 @@ def test_a_rate_is_chosen_on_validation_alone(model, data, run, tmp_path):
         for seed, lr, loss in [(1, 1, 0.1), (2, 1, 0.9), (1, 2, 0.4), (2, 2, 0.4), (1, 3, 0)]
     }
     assert {run.lr for run in choose_rates(losses)} == {2}
+
+
+def test_stored_runs_that_are_left_out_are_named_with_the_way_to_include_them(flags, run, tmp_path):
+    command = ["study", *flags, "--approach", "soft", "--chunking", "no", "--out", tmp_path, "--json"]
+    run(*command, "--seeds", 1, 2)
+    assert re.search(
+        r"2 stored runs are left out.*\(seeds 1, 2\).*give --seeds 1 2 3\n", run(*command, "--seeds", 3).err
+    )
+    whole = run(*command, "--seeds", 1, 2, 3)
+    assert "0 to make" in whole.err and "left out of" not in whole.err and len(json.loads(whole.out)["runs"]) == 3

@@ -10,9 +10,9 @@ import torch
 from stanza.models.tokenization import utils
 
 from stance import InputError
-from stance.text import sentences
+from stance.text import stanza_models
 from stance.text.sentences import Splitter
-from tests.helpers import read_jsonl
+from tests.helpers import read_jsonl, snapshot
 
 
 def split(splitter, text):
@@ -92,8 +92,8 @@ def test_a_package_with_the_mwt_processor_works_too(shared, tmp_path, monkeypatc
     (tmp_path / "resources.json").write_text(json.dumps(resources))
     (tmp_path / "en/mwt").mkdir()
     Trainer({"dict_only": True, "batch_size": 8}, Vocab([["a", "a"]], "en")).save(str(tmp_path / "en/mwt/ewt.pt"))
-    pipeline, predict = stanza.Pipeline, TokenizerTrainer.predict
-    monkeypatch.setattr(stanza, "Pipeline", lambda *a, **k: pipeline(*a, dir=str(tmp_path), **k))
+    predict = TokenizerTrainer.predict
+    monkeypatch.setenv("STANZA_RESOURCES_DIR", str(tmp_path))
 
     def marking(self, inputs):  # every token is marked as several words: classes 1 and 2 become 3 and 4
         return torch.eye(5).numpy()[[0, 3, 4, 3, 4]][predict(self, inputs).argmax(2)]
@@ -113,15 +113,43 @@ def test_a_stalled_download_ends_in_rules_or_an_error(tmp_path, monkeypatch, war
         stall = f"import socket; socket.create_connection({silent.getsockname()}).recv(1)"
         monkeypatch.setattr(subprocess, "run", lambda command, **options: real([*command[:2], stall], **options))
         monkeypatch.setattr(stanza, "Pipeline", missing)
-        monkeypatch.setattr(sentences, "DOWNLOAD_SECONDS", 0.3)
+        monkeypatch.setattr(stanza_models, "DOWNLOAD_SECONDS", 0.3)
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
         automatic = Splitter("auto", "it")
         assert split(automatic, "Piove. Resto qui.") == ["Piove.", "Resto qui."] and automatic.name == "rules"
         assert "built-in rules" in warned()
-        with pytest.raises(InputError, match="--language it.*stalled.*--splitter rules"):
+        with pytest.raises(InputError, match="language 'it'.*stalled.*--splitter rules"):
             Splitter("stanza", "it").prepare()
 
 
 def test_no_pipeline_is_built_when_no_text_needs_one():
     splitter = Splitter("stanza", "no-such-language")
     assert splitter.sentences([]) == [] and splitter.pipeline is None
+
+
+@pytest.mark.parametrize("model_is_there", [True, False])
+def test_a_download_keeps_the_users_other_languages_or_shows_stanzas_reason(
+    shared, tmp_path, monkeypatch, serve, model_is_there
+):
+    listing = json.loads((shared / "stanza/resources.json").read_text())
+    weights = (shared / "stanza/en/tokenize/ewt.pt").read_bytes()
+    shutil.copytree(shared / "stanza/en", tmp_path / "en", copy_function=shutil.copyfile)
+    (tmp_path / "resources.json").write_text(json.dumps(listing))
+
+    def answer(path):
+        if "resources_" in path:
+            return 200, {}, json.dumps({"it": listing["en"], "url": address + "/{lang}/{filename}"}).encode()
+        return (200, {}, weights) if model_is_there else (404, {}, b"")
+
+    address = serve(answer)
+    monkeypatch.setenv("STANZA_RESOURCES_URL", address)
+    monkeypatch.setenv("STANZA_RESOURCES_DIR", str(tmp_path))
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    if model_is_there:
+        assert len(split(Splitter("stanza", "it"), "It rained all day. We stayed at home.")) == 2
+    else:
+        before = snapshot(tmp_path)
+        with pytest.raises(InputError, match="the download failed: .*(404|md5)"):
+            Splitter("stanza", "it").prepare()
+        assert snapshot(tmp_path) == before
+    assert len(split(Splitter("stanza", "en"), "It rained all day. We stayed at home.")) == 2

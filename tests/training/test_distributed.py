@@ -64,3 +64,27 @@ def test_two_nodes_need_no_common_disk_and_keep_the_global_batch(still_model, da
     assert not (tmp_path / "second").exists()
     alone = [pytest.approx(line, abs=2e-3) for line in read_jsonl(tmp_path / "alone" / "log.jsonl")]
     assert read_jsonl(tmp_path / "first" / "log.jsonl") == alone
+
+
+SLOW_STEP = """
+import os, signal, sys, time
+from stance.cli.main import main
+from stance.training import loop
+
+def slow(state, update=loop.update_weights):
+    if os.environ["RANK"] == "0":
+        os.kill(os.getppid(), signal.SIGTERM)
+    time.sleep(3)
+    return update(state)
+
+loop.update_weights = slow
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+@pytest.mark.parametrize("seconds, is_saved", [(1, False), (60, True)])
+def test_the_documented_flag_lets_a_long_step_end_before_torchrun_kills_it(flags, tmp_path, seconds, is_saved):
+    assert "--shutdown-timeout" in (ROOT / "docs/usage.md").read_text(encoding="utf-8")
+    script = ["--no-python", sys.executable, "-c", SLOW_STEP]
+    torchrun("--shutdown-timeout", seconds, *script, "train", *flags, "--out", tmp_path)
+    assert (tmp_path / "run.json").exists() and (tmp_path / "state.safetensors").exists() == is_saved

@@ -1,8 +1,11 @@
 """One cell of a file -> a text, a split's name, or the labels that it holds."""
 
+import ast
+import json
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from functools import lru_cache
 
 from stance.data.formats.rows import squeeze
@@ -14,10 +17,18 @@ SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing":
 MAX_LABEL_CHARACTERS = 200
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji: JSON can spell it, but no tokenizer takes it
 NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
+NESTED = re.compile(r"\s*(\{|\[.*[\[{])", re.DOTALL)
 LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,;][^,;]*""")
 
 
+def plain(name: str) -> str:
+    """A column's name without case, spacing, or MTurk's prefix for the task's own fields."""
+    return re.sub(r"[\s_\ufeff\u200b-]", "", unicodedata.normalize("NFKC", name).lower()).removeprefix("input.")
+
+
 def as_text(cell: object) -> str:
+    if isinstance(cell, str) and cell.isascii():
+        return cell
     if isinstance(cell, list | dict):
         raise InputError("found a list or an object where a single value belongs")
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
@@ -27,10 +38,28 @@ def as_text(cell: object) -> str:
     return LONE_SURROGATE.sub("\ufffd", str(cell))
 
 
+def as_shown(cell: object) -> str:
+    """Any cell as text, for comparing it with a pattern or with another."""
+    return str(cell) if isinstance(cell, list | dict) else as_text(cell).strip()
+
+
+def decoded(cell: object) -> object:
+    """An object, or a nested list, that a CSV file holds as text: as JSON, or as pandas prints it."""
+    if not (isinstance(cell, str) and NESTED.match(cell)):
+        return cell
+    for decode in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return decode(cell.strip())
+    return cell
+
+
 def as_split(cell: object) -> str | None:
     name = as_text(cell).strip().lower()
     if name and name not in SPLIT_NAMES:
-        raise InputError(f"the split {listed([name])} is none of train, val and test")
+        raise InputError(
+            f"the split {listed([name])} is none of train, val and test. Leave those rows out with "
+            "--skip COLUMN=VALUE, or draw new splits with --ignore-columns COLUMN"
+        )
     return SPLIT_NAMES.get(name)
 
 

@@ -7,8 +7,9 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Literal
 
-from stance.data.formats.columns import NUMBERED, plain
-from stance.data.formats.rows import Table
+from stance.data.formats.cells import plain
+from stance.data.formats.columns import count_known
+from stance.data.formats.rows import Line, Table
 from stance.errors import InputError
 
 HEADER_WITHIN = 50  # lines
@@ -19,7 +20,11 @@ def read_delimited(text: str, name: str, known: set[str]) -> Table:
     with long_cells():
         delimiter, skipped = find_header(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], known)
         body = text.split("\n", skipped)[-1]
-        (_, header), *records = read_lines(body, delimiter, name, skipped)
+        return table_under_header(read_lines(body, delimiter, name, skipped), name, delimiter)
+
+
+def table_under_header(records: Records, name: str, delimiter: str = ",") -> Table:
+    (_, header), *records = records
     names = list(map(plain, header))
     rows = []
     for line, cells in records:
@@ -30,7 +35,7 @@ def read_delimited(text: str, name: str, known: set[str]) -> Table:
             )
         # Files that were joined end to end repeat their header.
         if plain(cells[0][:200]) != names[0] or list(map(plain, cells)) != names:
-            rows.append((f"{name} line {line}", cells))
+            rows.append(Line(line, f"{name} line {line}", cells[: len(header)]))
     return Table(name, header, rows)
 
 
@@ -50,8 +55,8 @@ def find_header(lines: list[str], known: set[str]) -> tuple[str, int]:
     def score(candidate: tuple[str, int]) -> tuple[int, bool, int, int]:
         delimiter, number = candidate
         cells = next(csv.reader([lines[number][:100_000]], delimiter=delimiter, skipinitialspace=True), [])
-        names = [plain(cell) for cell in cells if cell.strip()]
-        return sum(name in known or bool(NUMBERED.fullmatch(name)) for name in names), bool(names), -number, len(names)
+        names = [cell for cell in cells if cell.strip()]
+        return count_known(names, known), bool(names), -number, len(names)
 
     return max(((delimiter, number) for delimiter in ",\t;|" for number in range(len(lines))), key=score)
 

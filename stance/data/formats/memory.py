@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from stance.data.formats.records import table_of
-from stance.data.formats.rows import Table
+from stance.data.formats.rows import Line, Table
 from stance.errors import InputError
 
 
@@ -28,7 +28,7 @@ def table_from_memory(rows: object) -> Table:
             f"the data must be a path, a named set, a DataFrame or a list of dicts, not a {type(rows).__name__}. "
             "Of a dict of columns, make a DataFrame; of a dict of splits, give all the rows, with a 'split' column"
         )
-    records = [(f"rows[{number}]", as_json(row)) for number, row in enumerate(rows)]
+    records = [(number + 1, f"rows[{number}]", as_json(row)) for number, row in enumerate(rows)]
     if not records:
         raise InputError("the data holds no rows. A generator can be read only once: make a list of it")
     return table_of(records, "rows")
@@ -42,7 +42,7 @@ def frame_table(frame: Any, name: str) -> Table:
     for number, values in enumerate(frame.itertuples(index=False, name=None)):
         cells = [value.strip() if isinstance(value, str) else value for value in map(as_json, values)]
         if any(cell not in (None, "") for cell in cells):
-            rows.append((f"{name}[{number}]", cells))
+            rows.append(Line(number + 1, f"{name}[{number}]", cells))
     return Table(name, [str(column).strip() for column in frame.columns], rows)
 
 

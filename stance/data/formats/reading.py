@@ -1,117 +1,194 @@
-"""A file, or a folder of split files -> Rows."""
+"""A Table -> Rows."""
 
-import re
-from collections import Counter
-from dataclasses import replace
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from stance.config import Settings
-from stance.data.formats.cells import SPLIT_NAMES, as_label, as_list, as_split, as_text
-from stance.data.formats.columns import VOTE_LISTS, find_columns, known_names, plain
-from stance.data.formats.delimited import read_delimited
-from stance.data.formats.records import read_records
-from stance.data.formats.rows import Row, Source, Table, Vote, squeeze
-from stance.errors import InputError, listed, warn
-from stance.files import read_text
-
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-DATA_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv")
-
-
-def read_table(path: Path, settings: Settings) -> Table:
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip"):
-        raise InputError(f"{path}: {path.suffix} files are not read. Save the data as CSV (UTF-8) or JSON Lines")
-    text = read_text(path, settings.encoding)
-    if not text or text.isspace():
-        raise InputError(f"{path} is empty")
-    if path.suffix.lower() in JSON_SUFFIXES or re.match(r"\s*[\[\s]*\{", text[:1000]):
-        return read_records(text, str(path))
-    return read_delimited(text, str(path), known_names(settings))
+from stance.config import Settings, dashed
+from stance.data.formats.cells import as_list, as_shown, as_split, as_text, plain
+from stance.data.formats.columns import SETTINGS, VOTE_LISTS, Roles, find_columns, known_names, named, names_of
+from stance.data.formats.mturk import unpack_answers
+from stance.data.formats.platforms import Platform, no_vote_tests, platform_of
+from stance.data.formats.reshaping import as_key, join_tables, skip_lines, split_pattern
+from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote, squeeze, ticked
+from stance.data.formats.suspicion import voice_suspicions
+from stance.data.formats.tables import read_table
+from stance.data.formats.votes import MAX_COUNTED_VOTES, SEVERAL_CHOICES, cell_counts, cell_votes, labels_of_columns
+from stance.errors import InputError, listed
 
 
-def read_file(path: Path, settings: Settings, strict: bool = True) -> Source:
-    return read_rows(read_table(path, settings), settings, strict)
+@dataclass
+class RowReader:
+    """What is known of one table once its columns have their roles."""
 
+    table: Table
+    roles: Roles
+    platform: Platform
+    settings: Settings
+    file_annotator: str  # who voted, where each file of a folder is one person's
 
-def read_rows(table: Table, settings: Settings, strict: bool = True) -> Source:
-    columns = find_columns(table, settings, strict)
-    if not table.rows:
-        raise InputError(f"{table.name} has a header and no rows")
-    rows = []
-    for where, cells in table.rows:
-        try:
-            rows.append(read_row(where, cells, table.header, columns, settings.query or ""))
-        except InputError as error:
-            raise InputError(f"{where}: {error}") from error
-    unused = sorted(set(range(len(table.header))) - {i for taken in columns.values() for i in taken})
-    names = {role: [table.header[i] for i in taken] for role, taken in (columns | {"unused": unused}).items()}
-    return Source(rows, {table.name: names})
+    def __post_init__(self) -> None:
+        header, votes = self.table.header, self.roles.get("votes", [])
+        self.no_votes = no_vote_tests(self.table, self.platform, votes)
+        self.is_list = len(votes) == 1 and plain(header[votes[0]]) in VOTE_LISTS
+        self.count_labels = labels_of_columns([header[column] for column in self.roles.get("counts", [])])
+        self.counted = 0
+        self.only_query = squeeze(as_text(self.settings.query))
+        self.needed = max(min(self.roles[role]) for role in ("text", "query", "votes") if role in self.roles)
 
-
-def read_row(where: str, cells: list[Any], header: list[str], columns: dict[str, list[int]], query: str) -> Row:
-    # A row may stop before its last votes. One that stops sooner is cut off, or broken over two lines.
-    for role in ("text", "query", "votes"):
-        if role in columns and min(columns[role]) >= len(cells):
+    def row(self, line: Line) -> Row:
+        header = self.table.header
+        # A row may stop before its last votes. One that stops sooner is cut off, or broken over two lines.
+        if self.needed >= len(line.cells):
             raise InputError(
-                f"the row ends before the column {header[min(columns[role])]!r}. "
+                f"the row ends before the column {header[self.needed]!r}. "
                 "Complete or remove it, and put quotes around a text that holds a line break"
             )
-    cells = cells + [None] * (len(header) - len(cells))
-    cell = {role: cells[taken[0]] for role, taken in columns.items()}
+        cells = line.cells + [None] * (len(header) - len(line.cells))
+        no_vote = ""
+        for column, pattern, reason in self.no_votes:
+            if not no_vote and pattern.fullmatch(as_shown(cells[column])):
+                no_vote = reason
 
-    votes: list[Vote] = []
-    for i in columns.get("votes", []):
-        if isinstance(cells[i], dict):
-            votes += [Vote(as_label(label), as_text(person).strip()) for person, label in cells[i].items()]
-        else:
-            is_list = len(columns["votes"]) == 1 and plain(header[i]) in VOTE_LISTS
-            votes += [Vote(as_label(label)) for label in as_list(cells[i], separated=is_list)]
-    people = [as_text(person).strip() for person in as_list(cell.get("annotator"), separated=len(votes) > 1)]
-    if any(people) and any(vote.label and not vote.annotator for vote in votes):
-        if len(people) != len(votes):
-            raise InputError(f"it has {len(votes)} votes and {len(people)} annotators; give one for each vote")
-        votes = [Vote(vote.label, person) for vote, person in zip(votes, people, strict=True)]
-
-    title, text = as_text(cell.get("title")).strip(), as_text(cell["text"])
-    return Row(
-        id=as_text(cell.get("id")).strip(),
-        query=squeeze(as_text(cell.get("query", query))),
-        text=f"{title}\n\n{text}" if title and text.strip() else text,
-        votes=tuple(vote for vote in votes if vote.label),
-        split=as_split(cell.get("split")),
-        where=where,
-        rejected=as_text(cell.get("status")).strip().lower() == "rejected",
-    )
-
-
-def split_files(folder: Path) -> dict[str, Path]:
-    """Split -> the file that has it as a word of its name."""
-    files: dict[str, Path] = {}
-    for path in sorted(folder.iterdir()):
-        if path.suffix.lower() not in DATA_SUFFIXES or path.name.startswith((".", "~$")):
-            continue
-        splits = {SPLIT_NAMES[word] for word in re.findall("[a-z]+", path.stem.lower()) if word in SPLIT_NAMES}
-        if len(splits) > 1 or splits & files.keys():
-            raise InputError(f"{folder}: cannot tell which split {path.name} is. Keep one file for each split there")
-        if splits:
-            files[splits.pop()] = path
-        else:
-            warn(f"{path} is not read: its name has none of the words train, val and test")
-    if not files:
-        raise InputError(
-            f"{folder} has no files such as train.csv, val.csv and test.csv (or {listed(DATA_SUFFIXES)}). "
-            "Rename them, or give one file"
+        title, text = self.text(cells, "title").strip(), self.text(cells, "text")
+        return Row(
+            id=self.text(cells, "id").strip(),
+            query=squeeze(self.text(cells, "query")) if "query" in self.roles else self.only_query,
+            text=f"{title}\n\n{text}" if title and text.strip() else text,
+            votes=() if no_vote else tuple(self.counts(cells) if "counts" in self.roles else self.votes(cells)),
+            split=as_split(self.text(cells, "split")) if "split" in self.roles else None,
+            where=line.where,
+            no_vote=no_vote,
+            line=line.number,
         )
-    return files
+
+    def skipped_row(self, line: Line) -> Row:
+        """Its cells may be anything: that is often why it is skipped."""
+        ids = [as_shown(line.cells[column]) for column in self.roles.get("id", []) if column < len(line.cells)]
+        return Row("".join(ids), "", "", (), where=line.where, no_vote=SKIPPED, line=line.number)
+
+    def text(self, cells: list[Any], role: str) -> str:
+        if role not in self.roles:
+            return ""
+        [column] = self.roles[role]
+        if isinstance(cells[column], list | dict):
+            flag = dashed(SETTINGS[role]) if role in SETTINGS else "--ignore-columns"
+            raise InputError(
+                f"the {role} column {self.table.header[column]!r} holds a list or an object, not a single value. "
+                f"Choose with {flag}"
+            )
+        return as_text(cells[column])
+
+    def people(self, cells: list[Any], separated: bool) -> list[str]:
+        if "annotator" not in self.roles:
+            return [self.file_annotator] if self.file_annotator else []
+        cell = cells[self.roles["annotator"][0]]
+        items = [cell] if isinstance(cell, dict) else as_list(cell, separated)
+        people = [as_shown(item.get("id", item) if isinstance(item, dict) else item) for item in items]
+        return people if any(people) else []
+
+    def votes(self, cells: list[Any]) -> list[Vote]:
+        columns, choices = self.roles.get("votes", []), self.settings.several_choices
+        votes = [vote for column in columns for vote in cell_votes(cells[column], separated=self.is_list)]
+        people = self.people(cells, separated=len(votes) > 1)
+        is_unsigned = any(vote.label and not vote.annotator for vote in votes)
+
+        is_one_persons = len(people) == 1 or (not people and self.platform.lists_are_ticks)
+        if is_unsigned and len(votes) > 1 and is_one_persons and choices:
+            votes = [ticked(label for vote in votes for label in vote.labels)]
+        if is_unsigned and people:
+            if len(people) != len(votes):
+                raise self.unmatched(len(votes), len(people))
+            votes = [Vote(vote.label, person, vote.also) for vote, person in zip(votes, people, strict=True)]
+        for vote in votes:
+            if vote.also and not choices:
+                raise InputError(f"one vote ticks several labels ({listed(vote.labels)}). Give {SEVERAL_CHOICES}")
+        return [vote for vote in votes if vote.label]
+
+    def unmatched(self, votes: int, people: int) -> InputError:
+        ways = []
+        if people == 1:
+            ways.append(f"If one person ticked several labels, give {SEVERAL_CHOICES}")
+        if people == 1 and len(self.roles["votes"]) > 1:
+            ways.append("If each column counts or marks one label, give them as --count-columns")
+        if "annotator" in self.roles:
+            name = self.table.header[self.roles["annotator"][0]]
+            ways.append(f"To count the votes without names, give --ignore-columns {name!r}")
+        return InputError(f"it has {votes} votes and {people} annotators. {'. '.join(ways)}")
+
+    def counts(self, cells: list[Any]) -> list[Vote]:
+        pairs = zip(self.roles["counts"], self.count_labels, strict=True)
+        counts = [(label, n) for column, own in pairs for label, n in cell_counts(cells[column], own) if label and n]
+        self.counted += sum(count for _, count in counts)
+        if self.counted > MAX_COUNTED_VOTES:
+            raise InputError(f"the counts so far pass the limit of {MAX_COUNTED_VOTES:,} votes. Check --count-columns")
+        people = self.people(cells, separated=True)
+        is_one_persons = len(people) == 1 or (not people and self.holds_only_marks)
+        if counts and is_one_persons and all(count == 1 for _, count in counts):
+            return [ticked((label for label, _ in counts), "".join(people))]
+        return [vote for label, count in counts for vote in [Vote(label)] * count]
+
+    @cached_property
+    def holds_only_marks(self) -> bool:
+        cells = (cell for column in self.roles["counts"] for cell in self.table.column(column))
+        return all(as_key(cell).lower() in ("", "0", "1", "true", "false") for cell in cells)
 
 
-def read_split_files(files: dict[str, Path], settings: Settings, strict: bool = True) -> Source:
-    sources = {split: read_file(path, settings, strict) for split, path in files.items()}
-    uses = Counter(id for source in sources.values() for id in {row.id for row in source.rows if row.id})
-    rows = [
-        replace(row, split=split, id=f"{split}-{row.id}" if uses[row.id] > 1 else row.id)
-        for split, source in sources.items()
-        for row in source.rows
-    ]
-    return Source(rows, {file: names for source in sources.values() for file, names in source.columns.items()})
+def read_file(path: Path, settings: Settings, optional: Collection[str] = (), *, person: str = "") -> Source:
+    return read_rows(read_table(path, settings.encoding, known_names(settings)), settings, optional, person=person)
+
+
+def read_rows(table: Table, settings: Settings, optional: Collection[str] = (), *, person: str = "") -> Source:
+    """The settings in `optional` apply only where they fit. `person` voted, unless the table says who did."""
+    has_lines, rules = bool(table.lines), settings.skip or []
+    table, skipped, matched = skip_lines(table, rules)  # before the join too, so that a missing key can be skipped
+    other_roles: Roles = {}
+    if settings.join is not None:
+        known = known_names(settings) | set(map(plain, table.header))
+        other = read_table(Path(settings.join), settings.encoding, known - {""})
+        table, key = join_tables(table, other, settings.ignore_columns or [])
+        table, more_skipped, more_matched = skip_lines(table, rules)
+        skipped, matched, other_roles["joined by"] = skipped + more_skipped, matched | more_matched, [key]
+    other_roles["skipped by"] = named(table, [split_pattern(rule)[0] for rule in rules], "skip", "skip" not in optional)
+
+    def ignoring(table: Table, required: bool) -> Table:
+        other_roles["ignored"] = named(table, settings.ignore_columns or [], "ignored", required)
+        return replace(table, hidden=table.hidden | set(other_roles["ignored"]))
+
+    table = ignoring(unpack_answers(ignoring(table, required=False)), required="ignore_columns" not in optional)
+    platform = platform_of(table)
+    roles = find_columns(table, platform, settings, optional)
+    if not has_lines:
+        raise InputError(f"{table.name} has a header and no rows")
+
+    reader = RowReader(table, roles, platform, settings, person if could_be_one_persons(table, roles) else "")
+    rows = []
+    for line in table.lines:
+        try:
+            rows.append(reader.row(line))
+        except InputError as error:
+            raise InputError(f"{line.where}: {error}") from error
+
+    other_roles["status"] = sorted({column for column, _, _ in reader.no_votes})
+    shown = {role: columns for role, columns in (roles | other_roles).items() if columns}
+    unused = sorted(set(range(len(table.header))).difference(*shown.values()) - table.hidden)
+    voice_suspicions(table, roles, unused, rows, platform, settings)
+    if skipped:
+        rows = sorted(rows + list(map(reader.skipped_row, skipped)), key=lambda row: row.line or 0)
+    names = {role: names_of(table, columns) for role, columns in (shown | {"unused": unused}).items()}
+    return Source(rows, {table.name: names}, platform.name, frozenset(matched))
+
+
+def could_be_one_persons(table: Table, roles: Roles) -> bool:
+    """A file with several votes to a row is a part of the data, not one person's work."""
+    columns = roles.get("votes", [])
+    if len(columns) != 1:
+        return False
+    if plain(table.header[columns[0]]) not in VOTE_LISTS:
+        return True
+    with suppress(InputError):
+        return all(len(cell_votes(cell, separated=True)) <= 1 for cell in table.column(columns[0]))
+    return False

@@ -6,19 +6,22 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from stance.data.formats.columns import plain
-from stance.data.formats.rows import Table
+from stance.data.formats.cells import plain
+from stance.data.formats.label_studio import annotation_records, is_task
+from stance.data.formats.rows import Line, Table
 from stance.errors import InputError, listed
 
-Record = tuple[str, Any]  # where it stands in the file, and its JSON value
+Record = tuple[int, str, Any]  # a Line's number and place, and its JSON value
 NOT_BLANK = re.compile(r"[^\s\ufeff]")
+MAX_KEYS = 1000
 
 
 def read_records(text: str, name: str) -> Table:
     records = list(json_values(text, name))
-    if len(records) == 1 and isinstance(whole := records[0][1], list):
-        records = [(f"{name} item {number}", item) for number, item in enumerate(whole, 1)]
-    elif len(records) == 1 and isinstance(whole, dict) and all(isinstance(item, dict) for item in whole.values()):
+    whole = records[0][2] if len(records) == 1 else None
+    if isinstance(whole, list):
+        records = [(number, f"{name} item {number}", item) for number, item in enumerate(whole, 1)]
+    elif isinstance(whole, dict) and all(isinstance(item, dict) for item in whole.values()):
         records = list(lewidi(whole, name))
     if not records:
         raise InputError(f"{name} holds no rows")
@@ -27,25 +30,39 @@ def read_records(text: str, name: str) -> Table:
 
 def table_of(records: list[Record], name: str) -> Table:
     """A column for each key that any record has."""
-    header: dict[str, str] = {}  # plain name -> its first spelling
-    plain_names: dict[str, str] = {}
-    rows = []
-    for where, record in records:
+    header: list[str] = []
+    column_of: dict[str, int] = {}  # by exact key, and by plain name
+    layouts: dict[tuple[str, ...], list[int]] = {}  # a record's keys -> their columns
+
+    def columns_for(keys: tuple[str, ...], where: str) -> list[int]:
+        """'Text' in one record and 'text' in the next are one column. In the same record they are two."""
+        for key in keys:
+            if key not in column_of:
+                alike = column_of.setdefault("\0" + plain(key), len(header))
+                column_of[key] = len(header) if any(column_of.get(other) == alike for other in keys) else alike
+                if column_of[key] == len(header):
+                    header.append(key)
+        if len(header) > MAX_KEYS:
+            raise InputError(f"{where}: the records so far have over {MAX_KEYS:,} different keys, which is the limit")
+        if len({column_of[key] for key in keys}) < len(keys):
+            raise InputError(f"{where}: two of the keys {listed(keys)} differ only in case or spacing. Rename one")
+        return [column_of[key] for key in keys]
+
+    lines = []
+    for number, where, record in records:
         if not isinstance(record, dict):
             raise InputError(f'{where}: expected an object such as {{"text": "...", "votes": ["pro", "against"]}}')
-        is_task = isinstance(record.get("data"), dict) and "text" not in record
-        for fields in label_studio(record, where) if is_task else [record]:
-            for key in fields.keys() - plain_names.keys():
-                plain_names[key] = plain(key)
-            cells = {plain_names[key]: value for key, value in fields.items()}
-            if len(cells) < len(fields):
-                raise InputError(f"{where}: two of the keys {listed(fields)} differ only in case or spacing")
-            for key in fields:
-                header.setdefault(plain_names[key], key)
-            if len(header) > 1000:
-                raise InputError(f"{where}: the records so far have over 1,000 different keys, which is the limit")
-            rows.append((where, cells))
-    return Table(name, list(header.values()), [(where, [cells.get(key) for key in header]) for where, cells in rows])
+        for named in annotation_records(record, where) if is_task(record) else [record]:
+            keys = tuple(named)
+            if keys not in layouts:
+                layouts[keys] = columns_for(keys, where)
+            cells = [None] * len(header)
+            for column, value in zip(layouts[keys], named.values(), strict=True):
+                cells[column] = value
+            lines.append(Line(number, where, cells))
+    for line in lines:
+        line.cells.extend([None] * (len(header) - len(line.cells)))
+    return Table(name, header, lines)
 
 
 def json_values(text: str, name: str) -> Iterator[Record]:
@@ -64,7 +81,7 @@ def json_values(text: str, name: str) -> Iterator[Record]:
             raise InputError(f"{where}: the JSON is cut off or broken ({detail}). Mend or remove it") from error
         except ValueError as error:
             raise InputError(f"{where}: {error}") from error
-        yield where, value
+        yield line, where, value
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -83,28 +100,8 @@ def lewidi(items: dict[str, dict[str, Any]], name: str) -> Iterator[Record]:
     parts.sort(key=lambda part: plain(part) in ("text", "reply", "response"))  # these are never the query
     roles = {1: ["text"], 2: ["query", "text"]}.get(len(parts), [f"text.{part}" for part in parts])
     column = dict(zip(parts, roles, strict=True))
-    for key, item in items.items():
+    for number, (key, item) in enumerate(items.items(), 1):
         fields = {"id": key, **item}
         if isinstance(item.get("text"), dict):
             fields |= {column[part]: value for part, value in fields.pop("text").items()}
-        yield f"{name} item {key!r}", fields
-
-
-def label_studio(task: dict[str, Any], where: str) -> Iterator[dict[str, Any]]:
-    """A row for each annotation, with the column names of an MTurk batch."""
-    document = {"task_id": task.get("id")} | {f"Input.{key}": value for key, value in task["data"].items()}
-    try:
-        for annotation in task.get("annotations") or [{}]:
-            person = annotation.get("completed_by")
-            row = {"annotator": person.get("id", person.get("email")) if isinstance(person, dict) else person}
-            row["AssignmentStatus"] = "Rejected" if annotation.get("was_cancelled") else ""
-            for result in annotation.get("result") or []:
-                value, column = result.get("value", {}), f"Answer.{result.get('from_name')}"
-                choices = value.get("choices", [value["rating"]] if "rating" in value else [])
-                if len(choices) > 1 or (choices and column in row):
-                    raise InputError(f"{where}: one annotation has several choices for {column}; a vote is one label")
-                if choices:
-                    row[column] = choices[0]
-            yield document | row
-    except (AttributeError, TypeError, KeyError) as error:
-        raise InputError(f"{where}: its 'annotations' are not as Label Studio's JSON export writes them") from error
+        yield number, f"{name} item {key!r}", fields

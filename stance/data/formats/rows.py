@@ -1,10 +1,12 @@
 """What reading makes: a Table of cells, and from it a Row for each of its lines."""
 
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 Columns = dict[str, dict[str, list[str]]]  # file -> role -> the columns taken for it; 'unused' has the rest
+SKIPPED, CONTROL_QUESTION = "skipped", "control"
 
 
 def squeeze(text: str) -> str:
@@ -12,13 +14,51 @@ def squeeze(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
+class Line(NamedTuple):
+    number: int  # from 1: the line on which it starts, or its place in a JSON list or in memory
+    where: str  # the same with the file's name, for messages
+    cells: list[Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns, from a file of any kind or from memory."""
+
+    name: str
+    header: list[str]
+    lines: list[Line]
+    hidden: frozenset[int] = frozenset()  # columns that get no role unless a flag gives them one
+
+    def column(self, number: int) -> Iterator[Any]:
+        """A line may end before the header does."""
+        return (line.cells[number] if number < len(line.cells) else None for line in self.lines)
+
+    def widened(self, header: list[str], cells: Iterable[list[Any]]) -> "Table":
+        """With more columns on its right. `cells` has them for each line."""
+        lines = []
+        for line, more in zip(self.lines, cells, strict=True):
+            padding = [None] * (len(self.header) - len(line.cells))
+            lines.append(line._replace(cells=line.cells + padding + more))
+        return replace(self, header=self.header + header, lines=lines)
+
+
 class Vote(NamedTuple):
     label: str
     annotator: str = ""  # empty where the file does not say
+    also: tuple[str, ...] = ()  # the other labels, where one person ticked several
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (self.label, *self.also)
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+def ticked(labels: Iterable[str], annotator: str = "") -> Vote:
+    """One person's vote for any number of labels. With none, its label is empty."""
+    first, *others = sorted(set(labels) - {""}) or [""]
+    return Vote(first, annotator, tuple(others))
+
+
+class Row(NamedTuple):
     """Every layout becomes these, so that each cleaning rule exists once."""
 
     id: str
@@ -27,19 +67,14 @@ class Row:
     votes: tuple[Vote, ...]
     split: str | None = None
     where: str = ""  # file and line, for messages
-    rejected: bool = False  # its votes were rejected or cancelled on the annotation platform
-
-
-@dataclass(frozen=True)
-class Table:
-    """Named columns, from a CSV file or from JSON records."""
-
-    name: str
-    header: list[str]
-    rows: list[tuple[str, list[Any]]]  # where it stands in the file, and its cells
+    no_vote: str = ""  # why it does not count: rejected on the platform, a control question, skipped, ...
+    line: int | None = None
+    file: str = ""  # its name, where the data is a folder
 
 
 @dataclass(frozen=True)
 class Source:
     rows: list[Row]
     columns: Columns
+    platform: str = ""  # whose export it is, where its columns say
+    skipped_by: frozenset[str] = frozenset()  # the patterns of --skip that matched

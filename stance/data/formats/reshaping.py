@@ -1,0 +1,85 @@
+"""What --skip, --join and --ignore-columns do to a table, before its columns get their roles."""
+
+import re
+import shlex
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from stance.data.formats.cells import as_shown, plain
+from stance.data.formats.columns import named, names_of
+from stance.data.formats.rows import Line, Table
+from stance.errors import InputError, listed
+
+
+def split_pattern(rule: str) -> tuple[str, str]:
+    column, _, pattern = rule.partition("=")
+    return column.strip(), pattern.strip()
+
+
+def fits(cell: object, pattern: str) -> bool:
+    """As a shell would match it, or to the letter. Spreadsheets respell true and false, so their case is free."""
+    text = as_shown(cell)
+    if text.lower() in ("true", "false"):
+        text, pattern = text.lower(), pattern.lower()
+    return fnmatchcase(text, pattern) or as_key(text) == as_key(pattern)
+
+
+def as_key(cell: object) -> str:
+    """7 and 7.0 are one key: pandas turns a column with a gap into floats."""
+    text = as_shown(cell)
+    return text.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", text) else text
+
+
+def skip_lines(table: Table, rules: list[str]) -> tuple[Table, list[Line], set[str]]:
+    """The table without the lines that a rule matches; those lines; and the rules that matched."""
+    matched: set[str] = set()
+    left_out: set[int] = set()
+    for rule in rules:
+        name, pattern = split_pattern(rule)
+        for column in named(table, [name], "skip", required=False):
+            if found := {place for place, cell in enumerate(table.column(column)) if fits(cell, pattern)}:
+                matched.add(rule)
+                left_out |= found
+    kept = [line for place, line in enumerate(table.lines) if place not in left_out]
+    return replace(table, lines=kept), [table.lines[place] for place in sorted(left_out)], matched
+
+
+def join_tables(table: Table, other: Table, ignored: list[str]) -> tuple[Table, int]:
+    """The other table's columns beside each line, and the number of the column that matched them."""
+    names = ignored + [name.removesuffix(".1") for name in ignored]  # 'text.1' will be the other table's 'text'
+    passed_over = set(named(table, names, "ignored", required=False)) | table.hidden
+    theirs = {plain(name): column for column, name in enumerate(other.header) if plain(name)}
+    shared = [i for i, name in enumerate(table.header) if plain(name) in theirs and i not in passed_over]
+    if not shared:
+        raise InputError(
+            f"--join: {table.name} has the columns {listed(table.header)}, and {other.name} has none of them: "
+            f"{listed(other.header)}. Give the key the same name in both"
+        )
+    if len(shared) > 1:
+        raise InputError(
+            f"--join: both tables have {listed(names_of(table, shared))}. Name all but the key in --ignore-columns: "
+            "NAME leaves a column out of both, and NAME.1 out of the joined table alone"
+        )
+    [key] = shared
+    name, their_key = table.header[key], theirs[plain(table.header[key])]
+    wanted = [column for column in range(len(other.header)) if column != their_key]
+
+    by_key: dict[str, Line] = {}
+    for line, cell in zip(other.lines, other.column(their_key), strict=True):
+        first = by_key.setdefault(as_key(cell), line)
+        if first is not line and as_key(cell):
+            raise InputError(
+                f"--join: the {name} {as_key(cell)!r} is repeated, at {first.where} and {line.where}. Remove one"
+            )
+    by_key.pop("", None)
+
+    added = []
+    for line, cell in zip(table.lines, table.column(key), strict=True):
+        if as_key(cell) not in by_key:
+            raise InputError(
+                f"{line.where}: the {name} {as_key(cell)!r} is missing from {other.name}. Add it there, or leave its "
+                f"rows out with --skip {shlex.quote(f'{name}={as_key(cell)}')}"
+            )
+        cells = by_key[as_key(cell)].cells
+        added.append([cells[column] if column < len(cells) else None for column in wanted])
+    return table.widened([other.header[column] for column in wanted], added), key

@@ -1,0 +1,66 @@
+"""An Excel workbook or a Parquet file -> a Table, through the optional extra `tables`."""
+
+import warnings
+import zipfile
+from importlib import import_module
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from stance.data.formats.cells import as_shown
+from stance.data.formats.columns import count_known
+from stance.data.formats.delimited import HEADER_WITHIN, Records, table_under_header
+from stance.data.formats.memory import as_json, frame_table
+from stance.data.formats.rows import Table
+from stance.errors import InputError, listed, warn
+from stance.files import check_unpacked_size
+
+
+def read_with_pandas(path: Path, known: set[str]) -> Table:
+    is_workbook = path.suffix.lower() == ".xlsx"
+    engine = "openpyxl" if is_workbook else "pyarrow"
+    try:
+        pandas, _ = import_module("pandas"), import_module(engine)
+    except ImportError as error:
+        raise InputError(
+            f"{path}: {path.suffix} files need the extra 'tables'. Run pip install pandas openpyxl pyarrow, "
+            "or save the data as CSV (UTF-8)"
+        ) from error
+    try:
+        with open(path, "rb") as file:
+            check_unpacked_size(path, workbook_size(file) if is_workbook else parquet_size(file))
+            if not is_workbook:
+                return frame_table(pandas.read_parquet(file, dtype_backend="numpy_nullable"), str(path))
+            with warnings.catch_warnings(action="ignore"):  # of styles and drop-down lists that openpyxl passes over
+                sheets = pandas.read_excel(file, None, header=None, dtype=object, keep_default_na=False, engine=engine)
+    except InputError:
+        raise
+    except Exception as error:  # a damaged file raises whatever its zip, XML or Thrift reader does
+        raise InputError(f"cannot read {path} ({type(error).__name__}: {error}). Save it again, or as CSV") from error
+    return workbook_table({title: filled_rows(sheet) for title, sheet in sheets.items()}, str(path), known)
+
+
+def workbook_size(file: BinaryIO) -> int:
+    return sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+
+
+def parquet_size(file: BinaryIO) -> int:
+    metadata = import_module("pyarrow.parquet").read_metadata(file)
+    return sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+
+
+def filled_rows(sheet: Any) -> Records:
+    rows = ([as_shown(as_json(value)) for value in values] for values in sheet.itertuples(index=False, name=None))
+    return [(number, cells) for number, cells in enumerate(rows, 1) if any(cells)]
+
+
+def workbook_table(sheets: dict[str, Records], name: str, known: set[str]) -> Table:
+    """The header is the first of the rows, in any sheet, that have the most column names that we know."""
+    candidates = [(title, row) for title, rows in sheets.items() for row in range(min(len(rows), HEADER_WITHIN))]
+    if not candidates:
+        raise InputError(f"{name} is empty")
+    title, header = max(candidates, key=lambda place: count_known(sheets[place[0]][place[1]][1], known))
+    if others := [other for other, rows in sheets.items() if rows and other != title]:
+        warn(
+            f"{name}: only the sheet {title!r} is read, not {listed(others)}. To read all, save each as CSV in a folder"
+        )
+    return table_under_header(sheets[title][header:], name)

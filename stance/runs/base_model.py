@@ -1,0 +1,32 @@
+"""The model that a run starts from, and whether it is still the one that earlier work started from."""
+
+import hashlib
+from pathlib import Path
+
+from stance.config import MODELS
+from stance.model.hub import MODEL_FILES, commit_of, is_local
+from stance.runs.record import BaseModelRecord
+
+
+def describe_base(model: str, folder: Path) -> BaseModelRecord:
+    """The hub's commit says which weights they are. A folder has only its files to say so."""
+    record = BaseModelRecord(name=MODELS.get(model, model), commit=commit_of(folder))
+    if is_local(model):
+        record["files"] = {name: sha256_of(folder / name) for name in MODEL_FILES if (folder / name).is_file()}
+    return record
+
+
+def sha256_of(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def base_differences(model: str, earlier: BaseModelRecord) -> list[str]:
+    """A model from the hub is fetched at its recorded commit, so only a folder can differ."""
+    if not is_local(model):
+        return []
+    now = describe_base(model, Path(model))
+    if "files" not in earlier:  # release 1.0.0 recorded none
+        return [] if now["commit"] == earlier["commit"] else [f"--model {model} was the commit {earlier['commit']}"]
+    changed = [name for name, checksum in earlier["files"].items() if now["files"].get(name) != checksum]
+    return [f"--model {model} has changed since, in {' and '.join(changed)}"] if changed else []

@@ -1,0 +1,56 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+from stance.scoring.intervals import rare_labels, score_intervals
+from stance.scoring.metrics import Outcomes, class_scores
+from stance.scoring.summary import summarise
+from stance.studies.comparisons import compare, estimates
+
+SHARES = np.array([0.49, 0.49, 0.02])
+
+
+def outcomes(gold, predicted):
+    one_hot = np.eye(3)
+    return Outcomes(one_hot[gold], 0.7 * one_hot[predicted] + 0.1, predicted, np.full(len(gold), 0.8))
+
+
+def test_with_a_rare_label_all_right_is_100_to_100_and_no_worse_than_itself():
+    gold, groups = np.array([0] * 50 + [1] * 48 + [2] * 2), list(map(str, range(100)))
+    found = summarise(outcomes(gold, gold), list("abc"), groups, groups)
+    assert [found["intervals"][key] for key in ("precision", "recall", "f1")] == [[1, 1]] * 3
+    missed = np.minimum(gold, 1)
+    a, b = (estimates([outcomes(gold, predicted)] * 3, groups)["f1"] for predicted in (gold, missed))
+    assert (a.by_resample == 1).all()
+    difference = compare(a, b, higher_is_better=True)
+    assert difference["interval"][0] < difference["difference"] < difference["interval"][1]
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_every_interval_holds_its_estimate(seed):
+    generator, groups = np.random.default_rng(seed), list(map(str, range(8 + 4 * seed)))
+    gold, predicted = generator.choice(3, (2, len(groups)), p=[0.6, 0.33, 0.07])
+    found = summarise(outcomes(gold, predicted), list("abc"), groups, groups)
+    assert all(ends[0] <= found[key] <= ends[1] for key, ends in found["intervals"].items() if ends)
+
+
+def test_with_a_label_of_2_per_cent_the_interval_covers_the_truth_or_the_label_is_called_too_rare():
+    """A model that is right nine times in ten, and else guesses by the labels' shares."""
+    generator, truth = np.random.default_rng(0), (0.9 + 0.1 * SHARES).mean()  # recall and precision are equal
+    for size in (100, 1000, 3000):
+        assert all(
+            "2" in rare_labels(dict(zip("012", generator.multinomial(size, SHARES), strict=True))) for _ in range(200)
+        )
+
+    size, covered = 6000, []
+    while len(covered) < 200:
+        gold = generator.choice(3, size, p=SHARES)
+        if not rare_labels(dict(zip("012", np.bincount(gold), strict=True))):
+            predicted = np.where(generator.random(size) < 0.9, gold, generator.choice(3, size, p=SHARES))
+            found = outcomes(gold, predicted)
+            f1 = partial(lambda found, weights: {"f1": class_scores(found, weights)["f1"].mean()}, found)
+            low, high = score_intervals(f1, list(range(size)))["f1"]
+            covered.append(low <= truth <= high)
+    print(f"coverage with no warning: {np.mean(covered):.3f}")
+    assert np.mean(covered) >= 0.92  # 95%, less twice the sampling error of 200 trials
