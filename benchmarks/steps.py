@@ -27,11 +27,11 @@ from stance.model.hardware import DTYPES, Hardware, choose_hardware
 from stance.model.hub import model_folder
 from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder, read_config
-from stance.runs.experiment import build_examples, encode_splits
+from stance.runs.experiment import encode_splits
 from stance.text.sentences import Splitter
 from stance.training.distributed import ONE_PROCESS
 from stance.training.loop import add_gradient, initial_state, update_weights
-from stance.training.perspectives import Example
+from stance.training.perspectives import Example, training_examples
 
 Batches = list[list[Example]]
 
@@ -48,9 +48,8 @@ def choose_batches(options: argparse.Namespace) -> dict[str, Batches]:
     settings, size = Settings(data=options.data, model=options.model, chunk=True), options.batch_size
     corpus = load_corpus(settings)
     splits = split_documents(corpus.documents, 0, "text")
-    examples, _ = build_examples(
-        splits, encode_splits(splits, settings, Splitter("rules", "en")), corpus.labels, settings
-    )
+    passages = encode_splits(splits, settings, Splitter("rules", "en")).passages
+    examples = training_examples(splits["train"], passages["train"], corpus.labels, settings)
     lengths = [len(example.passage.ids) for example in examples]
     order = get_length_grouped_indices(lengths, size, generator=torch.Generator().manual_seed(0))
     every = [[examples[i] for i in order[start : start + size]] for start in range(0, len(order) - size + 1, size)]

@@ -5,15 +5,29 @@ torch is imported late, because `audit` never needs it.
 """
 
 import os
+import textwrap
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Never, Unpack
 
-from stance.config import IN_MEMORY, READING, SAMPLE_PRESET, SETTING_NAMES, SPLITS, Settings, dashed, overridden
+from stance.config import (
+    IN_MEMORY,
+    MODELS,
+    MULTILINGUAL,
+    READING,
+    RECIPES,
+    SAMPLE_PRESET,
+    SETTING_NAMES,
+    SPLITS,
+    Settings,
+    overridden,
+    spelled,
+)
 from stance.console import is_rank_zero, note
 from stance.data.cleaning import Corpus
 from stance.data.formats.memory import DataFrame, table_from_memory
 from stance.data.formats.rows import Columns, Table
 from stance.data.loading import load_corpus, why_untrainable
+from stance.data.named import NAMED_SETS
 from stance.data.sample import NOTICE
 from stance.data.splits import Splits, split_documents
 from stance.errors import InputError, listed, warn
@@ -34,7 +48,7 @@ from stance.runs.auditing import Audit, audit_corpus
 from stance.runs.checkpoint import RUN, check_ours, read_finished_run
 from stance.runs.outputs import output_file
 from stance.runs.predictions_file import write_predictions
-from stance.runs.record import RunRecord, recorded_settings
+from stance.runs.record import RunRecord, goes_beyond_the_paper, recorded_settings
 from stance.runs.selection import recorded_split, whole_file
 from stance.scoring.summary import Scores
 
@@ -78,8 +92,9 @@ def train_in_full(data: Data, out: AnyPath, options: TrainOptions) -> RunRecord:
         settings, table = settings_for(data, options)
         if settings.break_ties and settings.approach != "baseline":
             warn("--break-ties does nothing without --approach baseline")
-        if not settings.chunk and (settings.overlap, settings.language) != (Settings.overlap, Settings.language):
-            warn("--overlap and --language do nothing in training without --chunk")
+        if not settings.chunk and options.keys() & {"overlap", "chunk_size"}:
+            warn("--overlap and --chunk-size do nothing in training without --chunk")
+        warn_of_language(settings, [settings.model])
 
         from stance.model.hardware import choose_hardware
         from stance.runs.experiment import run_experiment
@@ -88,7 +103,10 @@ def train_in_full(data: Data, out: AnyPath, options: TrainOptions) -> RunRecord:
         hardware, overwrite = choose_hardware(settings), options.get("overwrite", False)
         with join_ranks(hardware.device) as ranks:
             corpus, splits = ranks.on_rank_zero(lambda: training_data(settings, table))
-            return run_experiment(settings, corpus, splits, out, hardware, overwrite=overwrite, ranks=ranks)
+            record = run_experiment(settings, corpus, splits, out, hardware, overwrite=overwrite, ranks=ranks)
+        if settings.data not in (None, *NAMED_SETS) and "recipe" not in options and not goes_beyond_the_paper(settings):
+            note("this was the paper's recipe; on short texts, --recipe best is usually more accurate")
+        return record
 
 
 def load(
@@ -194,7 +212,8 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
 
         check_ours(out, STUDY)
         settings, table = settings_for(data, options)
-        grid = make_grid(options, SAMPLE_PRESET if data is None else {})
+        grid = make_grid(options, preset_for(settings.data, options))
+        warn_of_language(settings, (run.model for run in grid))
         corpus, splits = training_data(settings, table)
         results = conduct_study(settings, grid, corpus, splits, out, options.get("overwrite", False))
         note(f"wrote results.json, results.md and report.html in {out}")
@@ -213,14 +232,29 @@ def source_of(data: Data) -> tuple[str | None, Table | None]:
 def settings_for(
     data: Data, options: AuditOptions, takes: Collection[str] = SETTING_NAMES
 ) -> tuple[Settings, Table | None]:
-    """The paper's defaults under the options. The sample has a preset in between."""
+    """The paper's defaults under the options. In between are the sample's preset, and then the recipe."""
     source, table = source_of(data)
-    preset = {}
+    recipe = RECIPES[str(options.get("recipe", "paper"))]
+    preset = preset_for(source, options)
     if source is None:
-        preset = {name: value for name, value in SAMPLE_PRESET.items() if name not in options}
-        flags = " ".join(f"{dashed(name)} {value}" for name, value in preset.items() if name in takes)
+        flags = spelled(
+            {name: preset[name] for name in SAMPLE_PRESET if name in takes and name not in {**options, **recipe}}
+        )
         note(f"no data is given: using the sample, with the preset {flags or '(all overridden)'}\n{NOTICE}")
+    if recipe:
+        flags = spelled({name: value for name, value in recipe.items() if name not in options})
+        note(textwrap.fill(f"--recipe {options.get('recipe')} sets {flags}", 110, break_on_hyphens=False))
     return overridden(Settings(data=source), {**preset, **options}), table
+
+
+def preset_for(source: str | None, options: Mapping[str, object]) -> Mapping[str, object]:
+    recipe = RECIPES[str(options.get("recipe", "paper"))]
+    return {**SAMPLE_PRESET, **recipe} if source is None else recipe
+
+
+def warn_of_language(settings: Settings, models: Iterable[str]) -> None:
+    if settings.language.lower() not in ("en", "english") and (english := [name for name in models if name in MODELS]):
+        warn(f"{english[0]} knows English alone. For the language {settings.language!r}, give --model {MULTILINGUAL}")
 
 
 def training_data(settings: Settings, table: Table | None) -> tuple[Corpus, Splits]:

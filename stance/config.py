@@ -14,7 +14,10 @@ MODELS = {
     "bert-large": "google-bert/bert-large-uncased",
     "roberta-large": "FacebookAI/roberta-large",
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "deberta-nli": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
+    "modernbert": "answerdotai/ModernBERT-base",
 }
+MULTILINGUAL = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"  # those above are all English
 APPROACHES = ("baseline", "multi", "soft", "disputed")
 POOLS = ("mean", "vote")
 SPLITS = ("train", "val", "test")
@@ -31,6 +34,38 @@ COLUMN_SETTINGS = (
 )
 READING = (*COLUMN_SETTINGS, "ignore_columns", "skip", "join", "map_labels", "several_choices", "encoding")
 
+# docs/models.md has the reason for each part of a recipe.
+BEST = {
+    "model": "deberta-nli",
+    "approach": "soft",
+    "chunk": True,
+    "chunk_size": 110,
+    "text_first": True,
+    "pool_logits": True,
+    "fit_head": True,
+    "fine_tune": True,
+    "epochs": 2,
+    "batch_size": 16,
+    "batch_by": "examples",
+    "lr": 2e-5,
+    "dropout": False,
+    "freeze_words": True,
+    "calibrate": True,
+}
+RECIPES: dict[str, Mapping[str, object]] = {"paper": {}, "best": BEST, "quick": BEST | {"fine_tune": False}}
+BEYOND_THE_PAPER = (
+    "chunk_size",
+    "text_first",
+    "pool_logits",
+    "fit_head",
+    "fine_tune",
+    "batch_by",
+    "dropout",
+    "freeze_words",
+    "calibrate",
+    "balance",
+)
+
 MAX_CHARACTERS = 2_000_000  # in one document
 MAX_LABELS = 1_000
 
@@ -41,6 +76,22 @@ def flag(default: Any, help: str, *, least: int | None = None, **argparse_option
     if least is not None:
         options |= {"type": int, "metavar": "N"}
     return field(default=default, metadata={"least": least, "argparse": options})
+
+
+def switch(default: bool, help: str) -> Any:
+    """A flag that has a --no- form too."""
+    return flag(default, help, action=BooleanOptionalAction)
+
+
+def spelled(options: Mapping[str, object]) -> str:
+    """As they would be typed."""
+    words = []
+    for name, value in options.items():
+        if isinstance(value, bool):
+            words.append(dashed(name if value else f"no_{name}"))
+        else:
+            words.append(f"{dashed(name)} {value}")
+    return " ".join(words)
 
 
 def dashed(name: str) -> str:
@@ -54,9 +105,12 @@ class Settings:
     data: str | None = flag(
         None, "a file, a folder of split files, gwsd, hs-brexit or narrative-frames (default: a synthetic sample)"
     )
+    recipe: str = flag(
+        "paper", "sets other flags: the paper's; the most accurate; that without fine-tuning", choices=tuple(RECIPES)
+    )
     approach: str = flag("multi", "how votes become training examples", choices=APPROACHES)
-    chunk: bool = flag(False, "read long documents in chunks instead of cutting them", action=BooleanOptionalAction)
-    model: str = flag("bert", f"{', '.join(MODELS)}, or a hub name or folder of the BERT, RoBERTa or XLM-R kind")
+    chunk: bool = switch(False, "read long documents in chunks instead of cutting them")
+    model: str = flag("bert", f"{', '.join(MODELS)}, or a hub name or a folder")
     epochs: int = flag(4, "passes over the training set", least=1)
     batch_size: int = flag(32, "votes in one optimiser step, over all processes", least=1)
     lr: float = flag(4e-5, "peak learning rate", type=float)
@@ -70,6 +124,18 @@ class Settings:
     split_seed: int = flag(0, "seeds the train, validation and test split", least=0)
     split_by: str = flag("text", "'query' tests on unseen queries", choices=("text", "query"))
     max_doc_words: int = flag(8000, "leave out longer documents", least=1)
+    chunk_size: int | None = flag(None, "tokens of text in one chunk (default: all that the query leaves)", least=8)
+    text_first: bool = switch(False, "put the text before the query, as an entailment model expects")
+    pool_logits: bool = switch(
+        False, "judge a document by its chunks' mean logits, and train on that, not on each chunk"
+    )
+    fit_head: bool = switch(False, "first fit the last layer alone, by logistic regression")
+    fine_tune: bool = switch(True, "train the encoder too")
+    batch_by: str = flag("votes", "what --batch-size counts", choices=("votes", "examples"))
+    dropout: bool = switch(True, "train with the model's own dropout")
+    freeze_words: bool = switch(False, "leave the table of words as it is")
+    calibrate: bool = switch(False, "fit one temperature to the validation votes")
+    balance: bool = switch(False, "weigh labels against their frequency: for macro F1, not for true probabilities")
     device: str = flag("auto", "where to compute", choices=("auto", "cuda", "mps", "cpu"))
     precision: str = flag("auto", "number format of the matrix products", choices=("auto", "bf16", "fp16", "fp32"))
     micro_batch_tokens: int | None = flag(None, "tokens in one forward pass; fewer need less memory", least=1)
@@ -105,6 +171,8 @@ class Settings:
             raise InputError(f"--overlap must be at least 0 and under 1, not {self.overlap}")
         if self.query is not None and self.query_column is not None:
             raise InputError("give --query or --query-column, not both")
+        if not self.fine_tune and not self.fit_head:
+            raise InputError("with --no-fine-tune, nothing would be trained. Give --fit-head too")
         if self.vote_columns and self.count_columns:
             raise InputError("give --vote-columns or --count-columns, not both")
         for name, form in {"skip": "COLUMN=PATTERN", "map_labels": "OLD=NEW"}.items():

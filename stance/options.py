@@ -60,6 +60,17 @@ class TrainOptions(AuditOptions, ComputingOptions, total=False):
     overlap: float
     language: str
     seed: int
+    recipe: Literal["paper", "best", "quick"]
+    chunk_size: int | None
+    text_first: bool
+    pool_logits: bool
+    fit_head: bool
+    fine_tune: bool
+    batch_by: Literal["votes", "examples"]
+    dropout: bool
+    freeze_words: bool
+    calibrate: bool
+    balance: bool
     overwrite: bool
 
 

@@ -20,6 +20,7 @@ from stance.model.hardware import Hardware
 ROOT = Path(__file__).parent.parent
 INPUTS = ROOT / "tests" / "inputs"
 CUES = {"against": "bad", "neutral": "maybe", "pro": "good"}
+ROBERTAS = ("roberta", "xlm-roberta", "camembert")
 FILLER = ["the", "town", "bridge", "toll", "is", "plan", "school", "and", "very", "we"]
 
 
@@ -39,18 +40,50 @@ def tiny_model(folder, kind="bert", dropout=0.1, width=16, positions=64, templat
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
     processor = (
         tokenizers.processors.BertProcessing
-        if (template or kind) == "bert"
+        if (template or kind) not in ROBERTAS
         else tokenizers.processors.RobertaProcessing
     )
     tokenizer.post_processor = processor(("[SEP]", 2), ("[CLS]", 0))
     tokenizer.add_special_tokens(special)
-    config = transformers.AutoConfig.for_model(
-        kind, vocab_size=len(words), hidden_size=width, num_hidden_layers=2, num_attention_heads=2,
-        intermediate_size=2 * width, max_position_embeddings=positions + (0 if kind == "bert" else 2), pad_token_id=1,
-        type_vocab_size=segments or (2 if kind == "bert" else 1),
-        hidden_dropout_prob=dropout, attention_probs_dropout_prob=dropout,
-        initializer_range=0.8 / width**0.5,
-    )  # fmt: skip
+    sizes = {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 2 * width}
+    rates = {"hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout}
+    own = {
+        "bert": rates | {"type_vocab_size": 2},
+        "distilbert": {
+            "hidden_dim": 2 * width,
+            "dropout": dropout,
+            "attention_dropout": dropout,
+            "seq_classif_dropout": 2 * dropout,
+        },
+        "deberta-v2": rates
+        | {
+            "relative_attention": True,
+            "position_buckets": 16,
+            "norm_rel_ebd": "layer_norm",
+            "share_att_key": True,
+            "pos_att_type": ["p2c", "c2p"],
+            "position_biased_input": False,
+            "pooler_hidden_size": width,
+            "pooler_dropout": dropout / 2,
+        },
+        "modernbert": {
+            "num_hidden_layers": 4,
+            "local_attention": 16,
+            "classifier_pooling": "mean",
+            "cls_token_id": 0,
+            "sep_token_id": 2,
+            "bos_token_id": 0,
+            "eos_token_id": 2,
+            **dict.fromkeys(["embedding_dropout", "attention_dropout", "mlp_dropout", "classifier_dropout"], dropout),
+        },
+    }.get(kind, rates | {"type_vocab_size": segments or 1, "max_position_embeddings": positions + 2})
+    common = {
+        "vocab_size": len(words),
+        "max_position_embeddings": positions,
+        "pad_token_id": 1,
+        "initializer_range": 0.8 / width**0.5,
+    }
+    config = transformers.AutoConfig.for_model(kind, **common | sizes | own)
     torch.manual_seed(0)
     model = transformers.AutoModel.from_config(config)
     with torch.no_grad():
@@ -110,7 +143,7 @@ def random_examples(lengths):
     from stance.training.perspectives import Example
 
     targets = np.random.default_rng(1).multinomial(3, [1 / 3] * 3, len(lengths)).astype(np.float32)
-    return [Example(passage, target) for passage, target in zip(random_passages(lengths), targets, strict=True)]
+    return [Example(passage, target, 3) for passage, target in zip(random_passages(lengths), targets, strict=True)]
 
 
 def gradient(folder, examples, hardware, ranks=None, steps=1):

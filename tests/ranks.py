@@ -10,7 +10,7 @@ from stance.model.hardware import Hardware
 from stance.model.pretrained import load_encoder
 from stance.training.distributed import ONE_PROCESS, join_ranks
 from stance.training.loop import validation_loss
-from stance.training.perspectives import Validation
+from stance.training.perspectives import DocumentExample
 from tests.helpers import gradient, random_examples
 
 if __name__ == "__main__":
@@ -21,7 +21,7 @@ if __name__ == "__main__":
             examples = random_examples(lengths)
             together, alone = gradient(folder, examples, hardware, ranks, steps=3), gradient(folder, examples, hardware)
             torch.testing.assert_close(together, alone, atol=1e-6, rtol=1e-4)
-            documents, model = [Validation([e.passage], e.target) for e in examples], load_encoder(folder, 3, 0)
+            documents, model = [DocumentExample([e.passage], e.target, 3) for e in examples], load_encoder(folder, 3, 0)
             expected = validation_loss(model, documents, hardware, ONE_PROCESS)
             assert validation_loss(model, documents, hardware, ranks) == pytest.approx(expected, abs=1e-6)
         Path(sys.argv[2], f"agrees-{ranks.rank}").touch()

@@ -35,7 +35,8 @@ def run_audit(json: bool, data: str | None = None, **options: Unpack[AuditOption
 
 def run_train(out: Path, data: str | None = None, **options: Unpack[TrainOptions]) -> int:
     best = api.train_in_full(data, out, options)["best"]
-    say(f"{out} holds epoch {best['epoch']}, with validation loss {best['val_loss']:.4f}")
+    kept = f"epoch {best['epoch']}" if best["epoch"] else "epoch 0, the last layer fitted alone"
+    say(f"{out} holds {kept}, with validation loss {best['val_loss']:.4f}")
     return 0
 
 

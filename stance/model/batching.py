@@ -27,11 +27,15 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
 
 def micro_batches(passages: Sequence[Passage], budget: int) -> Iterator[slice]:
     """Runs of passages with at most `budget` tokens, or of one passage. The budget bounds the memory."""
+    return runs_within([len(passage.ids) for passage in passages], budget)
+
+
+def runs_within(sizes: Sequence[int], budget: int) -> Iterator[slice]:
     start = used = 0
-    for i, passage in enumerate(passages):
-        if used + len(passage.ids) > budget and i > start:
+    for i, size in enumerate(sizes):
+        if used + size > budget and i > start:
             yield slice(start, i)
             start, used = i, 0
-        used += len(passage.ids)
-    if passages:
-        yield slice(start, len(passages))
+        used += size
+    if sizes:
+        yield slice(start, len(sizes))

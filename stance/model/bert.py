@@ -1,4 +1,4 @@
-"""The encoder and its classification head (paper, section 3.2): BERT, RoBERTa and XLM-R in one class.
+"""The encoder and its classification head (paper, section 3.2): BERT, RoBERTa and their kin in one class.
 
 `Linear`, `Embedding` and `dropout` are torch's, only faster. Shapes: T tokens in B sequences, laid end to end;
 width C; H heads of width D = C / H; K labels.
@@ -19,7 +19,7 @@ from stance.model.packed import Packed
 
 @dataclass(frozen=True)
 class BertConfig:
-    kind: str  # "bert", "roberta" or "xlm-roberta"
+    kind: str  # config.json's model_type
     vocabulary: int
     width: int
     layers: int
@@ -27,10 +27,12 @@ class BertConfig:
     inner_width: int
     positions: int
     first_position: int  # RoBERTa's positions start after its padding id, so its 514 hold 512 tokens
-    segments: int  # BERT tells the query from the text by an embedding; RoBERTa has only one
+    segments: int  # BERT tells the query from the text by an embedding; RoBERTa has only one, and DistilBERT none
     norm_epsilon: float
     dropout: float
-    attention_dropout: float
+    attention_dropout: float  # on its weights
+    attended_dropout: float  # on its result
+    pooler_dropout: float
     head_dropout: float
 
     @property
@@ -54,12 +56,13 @@ class Layer(nn.Module):
     def forward(self, x: Tensor, batch: Packed, first_only: bool) -> Tensor:
         rate = self.config.dropout if self.training else 0.0
         attention_rate = self.config.attention_dropout if self.training else 0.0
+        attended_rate = self.config.attended_dropout if self.training else 0.0
 
         q, k, v = self.qkv(x).unflatten(1, (3, self.config.heads, -1)).unbind(1)  # each (T, H, D)
         if first_only:  # from here on, T is B
             x, q = batch.first_tokens(x), batch.first_tokens(q)
         attended = attention(q, k, v, batch, attention_rate).flatten(1)  # (T, C)
-        x = self.attention_norm(x + dropout(self.attention_out(attended), rate))
+        x = self.attention_norm(x + dropout(self.attention_out(attended), attended_rate))
 
         hidden = F.gelu(self.up(x))  # (T, 4C)
         return self.norm(x + dropout(self.down(hidden), rate))  # (T, C)
@@ -72,30 +75,34 @@ class Bert(nn.Module):
         self.config = config
         self.word = Embedding(config.vocabulary, config.width)
         self.position = nn.Embedding(config.positions, config.width)
-        self.segment = nn.Embedding(config.segments, config.width)
+        self.segment = nn.Embedding(config.segments, config.width) if config.segments else None
         self.embedding_norm = nn.LayerNorm(config.width, config.norm_epsilon)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
         self.pooler = nn.Linear(config.width, config.width)
+        self.activation = torch.relu if config.kind == "distilbert" else torch.tanh
         self.classifier = nn.Linear(config.width, labels)
 
     def forward(self, batch: Packed) -> Tensor:
+        return self.classifier(self.features(batch)).float()  # (B, K) logits
+
+    def features(self, batch: Packed) -> Tensor:
         config = self.config
         rate = config.dropout if self.training else 0.0
+        pooler_rate = config.pooler_dropout if self.training else 0.0
         head_rate = config.head_dropout if self.training else 0.0
 
-        segments = batch.segments.clamp(max=config.segments - 1)
-        positions = batch.positions + config.first_position
-        x = self.word(batch.ids) + self.segment(segments) + self.position(positions)  # (T, C)
+        x = self.word(batch.ids)  # (T, C)
+        if self.segment is not None:
+            x = x + self.segment(batch.segments.clamp(max=config.segments - 1))
+        x = x + self.position(batch.positions + config.first_position)
         x = dropout(self.embedding_norm(x), rate)
 
         for layer in self.layers:
             # The head reads each sequence's first token alone, so the last layer computes no other.
             x = layer(x, batch, first_only=layer is self.layers[-1])  # (T, C), and at last (B, C)
 
-        if config.kind != "bert":
-            x = dropout(x, head_rate)
-        pooled = dropout(torch.tanh(self.pooler(x)), head_rate)  # (B, C)
-        return self.classifier(pooled).float()  # (B, K) logits
+        pooled = self.activation(self.pooler(dropout(x, pooler_rate)))
+        return dropout(pooled, head_rate)  # (B, C)
 
 
 # The rest of this file reads transformers' settings, and names our tensors as its files do.
@@ -103,10 +110,8 @@ class Bert(nn.Module):
 
 def read_bert_config(stored: Mapping[str, Any]) -> BertConfig:
     """From config.json."""
-    for key, usual in {"hidden_act": "gelu", "position_embedding_type": "absolute", "is_decoder": False}.items():
-        if stored.get(key, usual) != usual:
-            raise ValueError(f"{key} is {stored[key]!r}, and only {usual!r} is supported")
-    rate, head_rate = stored.get("hidden_dropout_prob", 0.1), stored.get("classifier_dropout")
+    rate = stored.get("hidden_dropout_prob", 0.1)
+    head_rate = rate if stored.get("classifier_dropout") is None else stored["classifier_dropout"]
     return BertConfig(
         kind=stored["model_type"],
         vocabulary=stored["vocab_size"],
@@ -120,7 +125,9 @@ def read_bert_config(stored: Mapping[str, Any]) -> BertConfig:
         norm_epsilon=stored.get("layer_norm_eps", 1e-12),
         dropout=rate,
         attention_dropout=stored.get("attention_probs_dropout_prob", 0.1),
-        head_dropout=rate if head_rate is None else head_rate,
+        attended_dropout=rate,
+        pooler_dropout=0.0 if stored["model_type"] == "bert" else head_rate,
+        head_dropout=head_rate,
     )
 
 
@@ -137,5 +144,6 @@ RENAMES = {
     "down": ["encoder.layer.{}.output.dense"],
     "norm": ["encoder.layer.{}.output.LayerNorm"],
 }
+BERT_NEEDS = {"hidden_act": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
 BERT_RENAMES = RENAMES | {"pooler": ["pooler.dense"], "classifier": ["classifier"]}
 ROBERTA_RENAMES = RENAMES | {"pooler": ["classifier.dense"], "classifier": ["classifier.out_proj"]}

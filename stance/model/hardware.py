@@ -7,7 +7,7 @@ import torch
 
 from stance.config import Settings
 from stance.errors import InputError
-from stance.model.bert import BertConfig
+from stance.model.kinds import EncoderConfig
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -23,15 +23,23 @@ class Hardware:
         dtype = None if self.precision == "fp32" else DTYPES[self.precision]
         return torch.autocast(self.device.type, dtype, enabled=dtype is not None)
 
-    def token_budget(self, config: BertConfig) -> int:
+    def token_budget(self, config: EncoderConfig) -> int:
         """A CPU gains little from more than a full input or two at once. A GPU gets 40% of its memory's worth."""
         if self.micro_batch_tokens is not None:
             return self.micro_batch_tokens
         if self.device.type != "cuda":
             return 512 if self.precision == "fp32" else 1024
         bytes_per_token = config.layers * config.width * (100 if self.precision == "fp32" else 60)
+        if config.kind == "deberta-v2":  # its attention has no fused kernel, and keeps every score
+            bytes_per_token *= 3
         memory = torch.cuda.get_device_properties(self.device).total_memory
         return min(int(0.4 * memory / bytes_per_token), 32_768)
+
+    def document_budget(self, config: EncoderConfig) -> int:
+        """Under --pool-logits, a document over the budget is read twice. So a CPU takes more at once than it likes."""
+        if self.micro_batch_tokens is None and self.device.type != "cuda":
+            return 2048
+        return self.token_budget(config)
 
 
 def choose_hardware(settings: Settings) -> Hardware:

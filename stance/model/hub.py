@@ -11,39 +11,72 @@ from stance.errors import InputError
 from stance.files import read_json
 from stance.options import as_path
 
-KINDS = ("bert", "roberta", "xlm-roberta")
+KIND_NAMES = {  # those of kinds.py, which needs torch
+    "bert": "BERT",
+    "roberta": "RoBERTa",
+    "xlm-roberta": "XLM-R",
+    "camembert": "CamemBERT",
+    "distilbert": "DistilBERT",
+    "deberta-v2": "DeBERTa-v3",
+    "modernbert": "ModernBERT",
+}
 MODEL_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+STAND_INS = {"model.safetensors": "pytorch_model.bin"}
 
 
 def is_local(model: str) -> bool:
     return model not in MODELS and Path(model).is_dir()
 
 
+def names_for(file: str) -> list[str]:
+    return [file, STAND_INS[file]] if file in STAND_INS else [file]
+
+
+def weights_file(folder: Path) -> Path:
+    candidates = [folder / name for name in names_for("model.safetensors")]
+    return next((path for path in candidates if path.is_file()), candidates[0])
+
+
 def model_folder(model: str, files: tuple[str, ...] = MODEL_FILES, commit: str | None = None) -> Path:
     """A local folder, or the hub's cached snapshot, named after its commit. A cached model needs no network."""
+
+    def lacking(folder: Path) -> list[str]:
+        return [file for file in files if not any((folder / name).is_file() for name in names_for(file))]
+
     if is_local(model):
-        for file in files:
-            if not (as_path(model, "--model") / file).is_file():
-                raise InputError(f"--model {model} has no {file}. transformers' save_pretrained writes one")
+        for file in lacking(as_path(model, "--model")):
+            names = " or ".join(names_for(file))
+            raise InputError(f"--model {model} has no {names}. transformers' save_pretrained writes one")
         return Path(model)
 
     from huggingface_hub import hf_hub_download
 
-    name = MODELS.get(model, model)
     with suppress(OSError, ValueError):
-        cached = [Path(hf_hub_download(name, file, revision=commit, local_files_only=True)) for file in files]
-        return cached[0].parent
+        cached = Path(hf_hub_download(MODELS.get(model, model), files[0], revision=commit, local_files_only=True))
+        if not lacking(cached.parent):
+            return cached.parent
     for file in files:
-        try:
-            with quiet_hub():
-                path = Path(hf_hub_download(name, file, revision=commit, tqdm_class=bar_class()))
-        except Exception as error:  # the hub's errors and its HTTP client's share no narrower base
-            raise InputError(f"cannot get {file} for --model {model}: {hub_problem(error, commit)}") from error
+        path = fetch_file(model, names_for(file), commit)
         commit = commit_of(path.parent)  # `main` may move between two files
         if file == "config.json":
             check_kind(read_json(path).get("model_type"), model)  # before the large download
-            note(f"fetching {name}")
+            note(f"fetching {MODELS.get(model, model)}")
     return path.parent
+
+
+def fetch_file(model: str, names: list[str], commit: str | None) -> Path:
+    """The first of these that the model has."""
+    from huggingface_hub import hf_hub_download
+
+    errors = []
+    for name in names:
+        try:
+            with quiet_hub():
+                return Path(hf_hub_download(MODELS.get(model, model), name, revision=commit, tqdm_class=bar_class()))
+        except Exception as error:  # the hub's errors and its HTTP client's share no narrower base
+            errors.append(error)
+    problem = hub_problem(errors[0], commit)
+    raise InputError(f"cannot get {' or '.join(names)} for --model {model}: {problem}") from errors[0]
 
 
 def hub_problem(error: Exception, commit: str | None) -> str:
@@ -81,5 +114,5 @@ def commit_of(folder: Path) -> str | None:
 
 
 def check_kind(kind: object, model: object) -> None:
-    if kind not in KINDS:
-        raise InputError(f"{model} is of the kind {kind!r}. Give a model of the BERT, RoBERTa or XLM-R kind")
+    if not isinstance(kind, str) or kind not in KIND_NAMES:
+        raise InputError(f"{model} is of the kind {kind!r}. Give one of these kinds: {', '.join(KIND_NAMES.values())}")

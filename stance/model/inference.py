@@ -4,26 +4,35 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from stance.console import progress_bar
 from stance.model.batching import micro_batches, pack
-from stance.model.bert import Bert
 from stance.model.hardware import Hardware
+from stance.model.kinds import Encoder
 from stance.text.passages import Passage
 
 
-@torch.no_grad()
-def chunk_probabilities(model: Bert, documents: Sequence[list[Passage]], hardware: Hardware) -> list[np.ndarray]:
-    """(M, K) for each document of M chunks. Batches are cut by tokens, so a long document needs no more memory."""
+def chunk_probabilities(model: Encoder, documents: Sequence[list[Passage]], hardware: Hardware) -> list[np.ndarray]:
+    """(M, K) for each document of M chunks."""
     if not documents:
         return []
-    model.eval()
     passages = [passage for document in documents for passage in document]
-    logits = torch.empty(len(passages), model.classifier.out_features, device=hardware.device)
-    with hardware.autocast(), progress_bar("predicting", len(passages), "chunk") as bar:
-        for part in micro_batches(passages, hardware.token_budget(model.config)):
-            logits[part] = model(pack(passages[part], hardware.device))
-            bar.update(part.stop - part.start)
-    probabilities = logits.cpu().double().softmax(1).numpy()
+    logits = read_passages(model, passages, hardware, as_features=False)
+    probabilities = logits.double().softmax(1).numpy()
     document_ends = np.cumsum([len(document) for document in documents])
     return np.split(probabilities, document_ends[:-1])
+
+
+@torch.no_grad()
+def read_passages(model: Encoder, passages: Sequence[Passage], hardware: Hardware, as_features: bool) -> Tensor:
+    """A row of logits for each, or of what the last layer reads. Batches are cut by tokens, which bounds the memory."""
+    model.eval()
+    compute = model.features if as_features else model
+    width = model.classifier.in_features if as_features else model.classifier.out_features
+    rows = torch.empty(len(passages), width, device=hardware.device)
+    with hardware.autocast(), progress_bar("reading" if as_features else "predicting", len(passages), "chunk") as bar:
+        for part in micro_batches(passages, hardware.token_budget(model.config)):
+            rows[part] = compute(pack(passages[part], hardware.device))
+            bar.update(part.stop - part.start)
+    return rows.cpu()

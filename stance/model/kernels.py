@@ -55,8 +55,7 @@ def padded_attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float
     mixed = mixed.transpose(1, 2).flatten(0, 1)  # (B or B * L, H, D)
     if first_only:
         return mixed
-    sequence = (batch.positions == 0).cumsum(0) - 1  # (T,)
-    return mixed.index_select(0, sequence * longest + batch.positions)
+    return mixed.index_select(0, batch.sequences * longest + batch.positions)
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:

@@ -15,9 +15,14 @@ class Packed:
 
     ids: Tensor  # (T,)
     positions: Tensor  # (T,) counted from 0 in each sequence
-    segments: Tensor  # (T,) 0 in the query, 1 in the text
+    segments: Tensor  # (T,) 0 in the first of the pair, 1 in the second
     bounds: Tensor  # (B + 1,) sequence b is tokens bounds[b]:bounds[b + 1]
     lengths: list[int]  # (B,) kept on the host, so that reading them never waits for a GPU
+
+    @property
+    def sequences(self) -> Tensor:
+        """(T,) the number of each token's sequence."""
+        return (self.positions == 0).cumsum(0) - 1
 
     def first_tokens(self, x: Tensor) -> Tensor:
         """(T, ...) -> (B, ...)"""

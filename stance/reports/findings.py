@@ -48,7 +48,7 @@ def question_of(comparison: Comparison, results: Results) -> str:
         np.mean([r["steps"] for r in alike if r["approach"] == side]) for side in (comparison["a"], comparison["b"])
     )
     steps = "at about equal steps"
-    if not 0.9 <= theirs / ours <= 1.1:
+    if not 0.9 * ours <= theirs <= 1.1 * ours:
         steps = f"which takes {'fewer' if theirs < ours else 'more'} steps"
     if comparison["b"] == "baseline":
         return f"What beats the paper's baseline, {steps}?"

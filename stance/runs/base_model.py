@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from stance.config import MODELS
-from stance.model.hub import MODEL_FILES, commit_of, is_local
+from stance.model.hub import commit_of, is_local, weights_file
 from stance.runs.record import BaseModelRecord
 
 
@@ -12,7 +12,8 @@ def describe_base(model: str, folder: Path) -> BaseModelRecord:
     """The hub's commit says which weights they are. A folder has only its files to say so."""
     record = BaseModelRecord(name=MODELS.get(model, model), commit=commit_of(folder))
     if is_local(model):
-        record["files"] = {name: sha256_of(folder / name) for name in MODEL_FILES if (folder / name).is_file()}
+        paths = [folder / "config.json", folder / "tokenizer.json", weights_file(folder)]
+        record["files"] = {path.name: sha256_of(path) for path in paths if path.is_file()}
     return record
 
 

@@ -22,7 +22,8 @@ from stance.options import EvaluateOptions, library_call
 from stance.runs.cautions import warn_of_cut_texts, warn_of_new_queries
 from stance.runs.checkpoint import read_finished_run
 from stance.runs.record import RunRecord, recorded_settings
-from stance.scoring.pooling import Prediction, pool_chunks
+from stance.scoring.calibration import final_prediction
+from stance.scoring.pooling import Prediction
 from stance.text.passages import Passage, encode_documents, query_fits
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer
@@ -126,10 +127,11 @@ class Predictions(Mapping[str, Prediction]):
             way_out = "Its weights are damaged: restore them" if precision == "fp32" else "Try --precision fp32"
             raise InputError(f"the model's output is NaN in {precision}. {way_out}")
         self.labels, self.pool = classifier.labels, classifier._pool
+        self.by_logits, self.temperature = classifier._settings.pool_logits, classifier._record.get("temperature", 1.0)
         self.chunks = {d.id: pair for d, pair in zip(documents, zip(probabilities, passages, strict=True), strict=True)}
 
     def __getitem__(self, id: str) -> Prediction:
-        return pool_chunks(*self.chunks[id], self.labels, self.pool)
+        return final_prediction(*self.chunks[id], self.labels, self.pool, self.by_logits, self.temperature)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.chunks)

@@ -3,8 +3,9 @@
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
@@ -12,23 +13,26 @@ import torch
 from stance.config import MODELS, Settings
 from stance.console import note, progress_bar
 from stance.data.cleaning import Corpus
+from stance.data.documents import Document, vote_counts
 from stance.data.splits import Splits
 from stance.errors import Diverged, InputError
 from stance.model.hardware import Hardware
 from stance.model.hub import commit_of, model_folder
+from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder, read_config
 from stance.runs.base_model import describe_base
 from stance.runs.checkpoint import STATE, claimed
 from stance.runs.record import BaseModelRecord, HardwareRecord, RunRecord, run_record, work_record
-from stance.runs.resume import begin, finish, keep_saving, read_state, restore
+from stance.runs.resume import begin, finish, keep_saving, publish, read_state, restore, save_state
+from stance.scoring.calibration import fit_temperature
 from stance.text.passages import Passage, encode_documents
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer
-from stance.training.batches import validation_steps
 from stance.training.distributed import ONE_PROCESS, Ranks
-from stance.training.log import best_epoch
-from stance.training.loop import State, fine_tune, initial_state
-from stance.training.perspectives import Example, Validation, training_examples, validation_examples
+from stance.training.head import FittedHead, fit_head
+from stance.training.log import EpochLog, best_epoch
+from stance.training.loop import State, fine_tune
+from stance.training.recipe import Plan, make_plan, starting_state
 
 EPOCH_LINE = "epoch {epoch}  step {step}  train loss {train_loss:.4f}  val loss {val_loss:.4f}"
 
@@ -67,20 +71,8 @@ def encode_splits(
     base = check_model(settings, precedent)
     tokenizer = Tokenizer(base / "tokenizer.json", as_bert_segments=precedent is not None and precedent["format"] == 1)
     passages = {split: encode_documents(members, tokenizer, splitter, settings) for split, members in splits.items()}
-    format = 1 if tokenizer.has_bert_segments or read_config(base).segments == 1 else 2
+    format = 1 if tokenizer.has_bert_segments or read_config(base).segments < 2 else 2
     return Encoded(passages, splitter.name, describe_base(settings.model, base), format)
-
-
-def build_examples(
-    splits: Splits, encoded: Encoded, labels: list[str], settings: Settings
-) -> tuple[list[Example], list[Validation]]:
-    """What the approach trains and validates on."""
-    examples = training_examples(splits["train"], encoded.passages["train"], labels, settings)
-    validation = validation_examples(splits["val"], encoded.passages["val"], labels, settings)
-    if not examples or not validation:
-        split = "validation" if examples else "training"
-        raise InputError(f"the votes tie on every {split} document, so the baseline has none. Give --break-ties")
-    return examples, validation
 
 
 def run_experiment(
@@ -106,35 +98,81 @@ def run_experiment(
         # Documents -> examples, and the model that will learn from them.
         splitter = Splitter(earlier["splitter"] if earlier else settings.splitter, settings.language)
         encoded = encoded or ranks.on_rank_zero(lambda: encode_splits(splits, settings, splitter, earlier))
-        examples, validation = build_examples(splits, encoded, corpus.labels, settings)
-        base_model = encoded.base_model
-        base = model_folder(settings.model, commit=base_model["commit"])
-        state = initial_state(load_encoder(base, len(corpus.labels), settings.seed), hardware)
+        plan = make_plan(splits, encoded.passages, corpus.labels, settings)
+        base = model_folder(settings.model, commit=encoded.base_model["commit"])
+        state = starting_state(load_encoder(base, len(corpus.labels), settings.seed), plan, settings, hardware)
 
         # Take up what was saved, and write down what this run is.
         if earlier:
             restore(state, ranks.on_rank_zero(lambda: read_state(out)))
-        steps = validation_steps(examples, settings)[-1]
         machine = HardwareRecord(device=hardware.device.type, precision=hardware.precision, processes=ranks.world_size)
         work = work_record(settings, corpus, splits, encoded.splitter, encoded.format)
-        ranks.on_rank_zero(lambda: begin(state, run_record(work, base_model, steps, machine), base, out))
-        resuming = f"; resuming after step {state.step}" if state.step else ""
+        describe = partial(run_record, work, encoded.base_model, plan.steps, machine)
+        ranks.on_rank_zero(lambda: begin(state, describe(), base, out))
+        resuming = f"; resuming after step {state.step}" if state.step or state.log else ""
         note(
-            f"{settings.approach} on {settings.model}: {len(examples):,} examples, {steps:,} steps, "
+            f"{settings.approach} on {settings.model}: {len(plan.examples):,} examples, {plan.steps:,} steps, "
             f"{hardware.device.type} in {hardware.precision}{resuming}"
         )
 
-        training = with_progress(fine_tune(state, examples, validation, settings, hardware, ranks), state.step, steps)
         try:
-            with own_random_state(hardware.device), torch.enable_grad(), closing(training):
-                keep_saving(training, steps, out, ranks)
+            with own_random_state(hardware.device), torch.enable_grad():
+                head = train_and_save(state, plan, settings, hardware, ranks, out)
         except Diverged as error:
             kept = "the last good state is kept" if (out / STATE).exists() else "nothing had been saved yet"
             other_precision = "" if hardware.precision == "fp32" else "--precision fp32, or "
             raise InputError(f"{error}; {kept}. Try {other_precision}a lower --lr, in another --out") from None
-        record = run_record(work, base_model, steps, machine, best_epoch(state.log))
+
+        best, temperature = best_epoch(state.log), 1.0
+        state.optimizer.state.clear()  # calibrating opens the best epoch's weights, which can have this memory
+        if settings.calibrate:
+            known = (
+                head.validation if head and best["step"] == 0 and len(head.validation) == len(splits["val"]) else None
+            )
+            calibrate = partial(
+                validation_temperature, out, splits["val"], encoded, corpus.labels, plan, hardware, known
+            )
+            temperature = ranks.on_rank_zero(calibrate)
+        record = describe(best, temperature)
         ranks.on_rank_zero(lambda: finish(record, out))
         return record
+
+
+def train_and_save(
+    state: State, plan: Plan, settings: Settings, hardware: Hardware, ranks: Ranks, out: Path
+) -> FittedHead | None:
+    """A fitted last layer is epoch 0, so fine-tuning never keeps a model that is worse on validation than its start."""
+    head = None
+    if settings.fit_head and not state.log:
+        head = fit_head(state.model, plan.examples, plan.validation, plan.pool, hardware, ranks)
+        state.log.append(EpochLog(epoch=0, step=0, train_loss=head.train_loss, val_loss=head.val_loss))
+        note(EPOCH_LINE.format(**state.log[0]))
+        ranks.on_rank_zero(lambda: save_state(state, out, with_optimizer=False) if plan.steps else publish(state, out))
+    if plan.steps:
+        examples: list[Any] = plan.examples
+        steps = fine_tune(state, examples, plan.validation, settings, hardware, ranks, plan.gradient, plan.pool)
+        with closing(with_progress(steps, state.step, plan.steps)) as shown:
+            keep_saving(shown, plan.steps, out, ranks)
+    return head
+
+
+def validation_temperature(
+    out: Path,
+    documents: list[Document],
+    encoded: Encoded,
+    labels: list[str],
+    plan: Plan,
+    hardware: Hardware,
+    pooled: np.ndarray | None,
+) -> float:
+    """Fitted to all the validation votes, whatever the approach. `pooled` has the predictions, if they are at hand."""
+    if pooled is None:
+        passages = encoded.passages["val"]
+        by_chunk = chunk_probabilities(load_encoder(out, len(labels)).to(hardware.device), passages, hardware)
+        pooled = np.stack([plan.pool(*document) for document in zip(by_chunk, passages, strict=True)])
+    temperature = fit_temperature(pooled, vote_counts(documents, labels))
+    note(f"temperature {temperature:g}, fitted on {len(documents):,} validation documents")
+    return temperature
 
 
 def own_random_state(device: torch.device) -> AbstractContextManager[None]:

@@ -1,5 +1,6 @@
 """What run.json and study.json record. They hold ids and hashes, never a document's text."""
 
+import math
 import platform
 from collections.abc import Collection
 from dataclasses import asdict, replace
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import NotRequired, TypedDict, TypeVar, cast, get_type_hints
 
 from stance import __version__
-from stance.config import IN_MEMORY, SPLITS, Settings, dashed, overridden
+from stance.config import BEYOND_THE_PAPER, IN_MEMORY, SPLITS, Settings, dashed, overridden
 from stance.data.cleaning import Corpus
 from stance.data.documents import digest, vote_counts
 from stance.data.named import NAMED_SETS
@@ -18,11 +19,13 @@ from stance.files import read_json
 from stance.training.log import EpochLog
 from stance.typecheck import mismatch
 
-# Format 2 is written only where release 1.0.0 would misread the run: its segment ids are the tokenizer's, not BERT's.
+# Format 2 is written only where release 1.0.0 would misread the run: it has settings beyond the paper's, or its
+# segment ids are the tokenizer's and not BERT's.
 NEWEST_FORMAT = 2
 PACKAGES = ("torch", "tokenizers", "safetensors", "huggingface_hub", "numpy", "stanza")
 # A run may resume on other hardware, and its data may have moved: the fingerprint vouches for that.
-FREE_TO_CHANGE = ("data", "join", "encoding", "device", "precision", "micro_batch_tokens")
+# A recipe is only a name for other settings.
+FREE_TO_CHANGE = ("recipe", "data", "join", "encoding", "device", "precision", "micro_batch_tokens")
 
 FIRST_SETTINGS = (  # every release records these; a later one that is missing had its default
     "data approach chunk model epochs batch_size lr max_length max_steps break_ties overlap splitter language seed "
@@ -70,6 +73,8 @@ class RunRecord(WorkRecord):
     steps: int
     hardware: HardwareRecord
     best: NotRequired[EpochLog]  # once finished
+    text_first: NotRequired[bool]  # release 1.0.0 wrote neither of these
+    temperature: NotRequired[float]
 
 
 Stored = TypeVar("Stored", bound=WorkRecord)
@@ -83,7 +88,7 @@ def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: st
         settings = replace(settings, join=str(Path(settings.join).absolute()))
     packages = {name: found.version for name in PACKAGES for found in metadata.distributions(name=name)}
     return WorkRecord(
-        format=format,
+        format=2 if goes_beyond_the_paper(settings) else format,
         settings=asdict(settings),
         labels=corpus.labels,
         data=DataRecord(source=source, fingerprint=corpus.fingerprint),
@@ -97,11 +102,28 @@ def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: st
     )
 
 
+def goes_beyond_the_paper(settings: Settings) -> bool:
+    return any(getattr(settings, name) != getattr(Settings, name) for name in BEYOND_THE_PAPER)
+
+
 def run_record(
-    work: WorkRecord, base_model: BaseModelRecord, steps: int, hardware: HardwareRecord, best: EpochLog | None = None
+    work: WorkRecord,
+    base_model: BaseModelRecord,
+    steps: int,
+    hardware: HardwareRecord,
+    best: EpochLog | None = None,
+    temperature: float = 1.0,
 ) -> RunRecord:
     """With its best epoch, a run is finished."""
-    record = RunRecord(**work, finished=best is not None, base_model=base_model, steps=steps, hardware=hardware)
+    record = RunRecord(
+        **work,
+        finished=best is not None,
+        base_model=base_model,
+        steps=steps,
+        hardware=hardware,
+        text_first=bool(work["settings"]["text_first"]),
+        temperature=temperature,
+    )
     if best is not None:
         record["best"] = best
     return record
@@ -125,7 +147,8 @@ def inconsistency(record: WorkRecord) -> str | None:
     """What is wrong with a record whose keys have the right types."""
     settings, labels, votes = record["settings"], record["labels"], record["train_votes"]
     for name, hint in get_type_hints(Settings).items():
-        if name not in settings and name in FIRST_SETTINGS.split():
+        is_needed = name in FIRST_SETTINGS.split() or (name in BEYOND_THE_PAPER and record["format"] > 1)
+        if is_needed and name not in settings:
             return f"its settings lack {name!r}"
         if name in settings and (problem := mismatch(settings[name], hint, f"the setting {name!r}")):
             return problem
@@ -137,8 +160,17 @@ def inconsistency(record: WorkRecord) -> str | None:
         return "its format or its splits are none that we write"
     if not 2 <= len(set(labels)) == len(labels) == len(votes) or min(votes) < 0 or sum(votes) == 0:
         return "its labels and its train_votes do not fit each other"
-    if record.get("finished") and "best" not in record:
+    return run_inconsistency(cast(RunRecord, record)) if "finished" in record else None
+
+
+def run_inconsistency(record: RunRecord) -> str | None:
+    settings = recorded_settings(record)
+    if record["finished"] and "best" not in record:
         return "it is finished, but lacks the key 'best'"
+    if record.get("text_first", False) != settings.text_first:
+        return "its text_first is not that of its settings"
+    if not 0 < record.get("temperature", 0 if settings.calibrate else 1) < math.inf:
+        return "it has no temperature above zero"
     return None
 
 

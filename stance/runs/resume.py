@@ -23,6 +23,7 @@ from stance.text.tokenizer import Tokenizer
 from stance.training.distributed import Ranks
 from stance.training.log import EpochLog, best_epoch
 from stance.training.loop import State
+from stance.training.shortcuts import UsedWords
 from stance.typecheck import mismatch
 
 SAVE_EVERY_SECONDS = 300
@@ -37,12 +38,13 @@ class Progress(TypedDict):
     scaler: dict[str, float]
 
 
+Moments = dict[int, dict[str, Tensor]]  # the optimiser's, by a parameter's number
 Saved = tuple[dict[str, Tensor], Progress]
 
 
 def begin(state: State, record: RunRecord, base: Path, out: Path) -> None:
     """In this order, a kill at any point leaves a folder that says truly what it holds."""
-    from_the_start = state.step == 0
+    from_the_start = state.step == 0 and not state.log
     if from_the_start:
         (out / STATE).unlink(missing_ok=True)
     write_json(out / RUN, record)
@@ -71,19 +73,30 @@ def keep_saving(steps: Iterator[State], total: int, out: Path, ranks: Ranks) -> 
 
 def finish(record: RunRecord, out: Path) -> None:
     write_json(out / RUN, record)
-    (out / STATE).unlink()
+    (out / STATE).unlink(missing_ok=True)
 
 
 def save_state(state: State, folder: Path, with_optimizer: bool) -> None:
     """The state goes first, in one file. The log and the best weights follow from it, so a kill in between is safe."""
     tensors = {f"model/{name}": tensor for name, tensor in state.model.state_dict().items()}
     if with_optimizer:
-        for number, moments in state.optimizer.state_dict()["state"].items():
+        for number, moments in with_word_moments(state, state.optimizer.state_dict()["state"], whole=True).items():
             tensors |= {f"optimizer/{number}/{name}": tensor for name, tensor in moments.items()}
     progress = Progress(step=state.step, losses=state.losses, log=state.log, scaler=state.scaler.state_dict())
     with replacing(folder / STATE) as scratch:
         save_file(tensors, scratch, {"progress": json.dumps(progress)})
     publish(state, folder)
+
+
+def with_word_moments(state: State, moments: Moments, whole: bool) -> Moments:
+    """The file has the moments of the whole table of words, parameter 0, where the optimiser has its used rows'."""
+    table = state.model.word
+    if 0 not in moments or not isinstance(table, UsedWords):
+        return moments
+    words = dict(moments[0])
+    for name in ("exp_avg", "exp_avg_sq"):
+        words[name] = table.widened(words[name]) if whole else words[name][table.used]
+    return moments | {0: words}
 
 
 def publish(state: State, folder: Path) -> None:
@@ -112,7 +125,7 @@ def restore(state: State, saved: Saved | None) -> None:
         return
     tensors, progress = saved
     weights: dict[str, Tensor] = {}
-    moments: dict[int, dict[str, Tensor]] = {}
+    moments: Moments = {}
     for key, tensor in tensors.items():
         match key.split("/"):
             case ["model", name]:
@@ -121,9 +134,11 @@ def restore(state: State, saved: Saved | None) -> None:
                 moments.setdefault(int(number), {})[name] = tensor
     try:
         state.model.load_state_dict(weights)
-    except RuntimeError as error:
+    except (RuntimeError, KeyError) as error:
         raise InputError(f"the run's {STATE} is of another model. Remove it to train from the start") from error
-    state.optimizer.load_state_dict(state.optimizer.state_dict() | {"state": moments})
+    state.optimizer.load_state_dict(
+        state.optimizer.state_dict() | {"state": with_word_moments(state, moments, whole=False)}
+    )
     if progress["scaler"]:  # empty where the run so far had no loss scaling
         state.scaler.load_state_dict(progress["scaler"])
     state.step, state.losses, state.log = progress["step"], progress["losses"], progress["log"]

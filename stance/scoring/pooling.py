@@ -47,10 +47,15 @@ def weighted_mean(values: np.ndarray, chunks: Sequence[ChunkPlace]) -> np.ndarra
 
 
 def pool_chunks(
-    probabilities: np.ndarray, chunks: Sequence[ChunkPlace], labels: list[str], pool: str = "mean"
+    probabilities: np.ndarray,
+    chunks: Sequence[ChunkPlace],
+    labels: list[str],
+    pool: str = "mean",
+    mean: np.ndarray | None = None,
 ) -> Prediction:
     """`probabilities` is (M, K). The label has the highest mean; with pool='vote', among those that win most chunks."""
-    mean = weighted_mean(probabilities, chunks)  # (K,)
+    if mean is None:
+        mean = weighted_mean(probabilities, chunks)  # (K,)
     candidates = np.arange(len(labels))
     if pool == "vote":
         wins = np.bincount(probabilities.argmax(1), minlength=len(labels))  # (K,)

@@ -49,6 +49,9 @@ class Run:
 def make_grid(asked: StudyOptions, preset: Mapping[str, object]) -> list[Run]:
     """By default, the paper's eight rows and baseline-matched, on three seeds. Runs that read alike are adjacent."""
     options: Mapping[str, Any] = asked
+    preset, approaches = dict(preset), ["baseline", MATCHED, "multi"]
+    if "approach" in preset:  # a recipe's approach is what the study sets against the baselines
+        approaches[-1] = str(preset.pop("approach"))
 
     def values(many: str, one: str, default: list[Any]) -> list[Any]:
         if many in options and one in options:
@@ -63,7 +66,7 @@ def make_grid(asked: StudyOptions, preset: Mapping[str, object]) -> list[Run]:
     grid = product(
         values("models", "model", ["bert", "roberta"]),
         dict.fromkeys(choice in ("yes", True) for choice in values("chunking", "chunk", ["no", "yes"])),
-        values("approaches", "approach", ["baseline", MATCHED, "multi"]),
+        values("approaches", "approach", approaches),
         values("seeds", "seed", [42, 43, 44]),
         values("lrs", "lr", [Settings.lr]),
     )

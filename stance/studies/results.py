@@ -1,5 +1,6 @@
 """A study's stored predictions -> results.json."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from stance.runs.cautions import warn_of_weak_intervals
 from stance.runs.evaluation import bootstrap_groups, outcomes_of, score
 from stance.runs.predictions_file import read_predictions
 from stance.runs.record import WorkRecord, recorded_settings
+from stance.scoring.calibration import tempered
 from stance.scoring.metrics import Outcomes
 from stance.scoring.pooling import Prediction
 from stance.studies.comparisons import Cell, all_comparisons
@@ -45,7 +47,10 @@ def gather(
             raise InputError(f"{folders[run] / PREDICTIONS} lacks documents. Remove its folder to repeat that run")
         predictions.append(by_id)
         outcomes = outcomes_of(test, by_id, labels)
-        systems.setdefault((run.model, run.chunk, run.approach), []).append(outcomes)
+        # Comparisons are made before any temperature, which would hide how overconfident an approach leaves a model.
+        raw = tempered(outcomes.probabilities, 1 / stored[run].get("temperature", 1.0))
+        untempered = replace(outcomes, probabilities=raw)
+        systems.setdefault((run.model, run.chunk, run.approach), []).append(untempered)
         runs.append(ScoredRun(**run.keys, steps=stored[run]["steps"], metrics=score(outcomes, test, labels, split_by)))
     warn_of_weak_intervals(runs[0]["metrics"], bootstrap_groups(test, split_by), split_by)
     comparisons = all_comparisons(systems, bootstrap_groups(test, split_by))

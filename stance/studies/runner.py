@@ -15,14 +15,14 @@ from stance.model.hardware import choose_hardware
 from stance.runs.base_model import base_differences
 from stance.runs.checkpoint import LOG, RUN, RUN_FILES
 from stance.runs.classifier import Classifier, Predictions
-from stance.runs.experiment import Encoded, Precedent, build_examples, encode_splits, run_experiment
+from stance.runs.experiment import Encoded, Precedent, encode_splits, run_experiment
 from stance.runs.predictions_file import write_predictions
 from stance.runs.record import BaseModelRecord, HardwareRecord
 from stance.runs.selection import entries_of
 from stance.studies.grid import MATCHED, Run
 from stance.text.sentences import Splitter
-from stance.training.batches import validation_steps
 from stance.training.log import EpochLog
+from stance.training.recipe import make_plan
 from stance.typecheck import mismatch
 
 RESULT, PREDICTIONS = "result.json", "predictions.jsonl"
@@ -36,12 +36,16 @@ class RunResult(TypedDict):
     base_model: BaseModelRecord
     hardware: HardwareRecord
     versions: dict[str, str]
+    temperature: NotRequired[float]
     format: NotRequired[int]  # of its checkpoint; 1 where it is missing
 
 
 def read_result(folder: Path) -> RunResult:
     stored = read_json(folder / RESULT)
-    if problem := mismatch(stored, RunResult, "the result"):
+    problem = mismatch(stored, RunResult, "the result")
+    if not problem and not stored.get("temperature", 1) > 0:
+        problem = "its temperature is not above zero"
+    if problem:
         raise InputError(
             f"{folder / RESULT} is damaged: {problem}. Restore it, or remove its folder to repeat that run"
         )
@@ -75,9 +79,10 @@ class Runner:
         for change in base_differences(run.model, self.precedents[run.model]["base_model"]):
             raise InputError(f"{change}, while the study ran. Put it back")
         if run.approach == MATCHED:
-            multi = replace(settings, approach="multi")
-            examples, _ = build_examples(self.splits, encoded, self.corpus.labels, multi)
-            settings = replace(settings, max_steps=validation_steps(examples, multi)[-1])
+            # Where a batch counts examples, `soft` takes fewer steps than `multi`, and is the recipes' approach.
+            multi = replace(settings, approach="multi" if settings.batch_by == "votes" else "soft")
+            steps = make_plan(self.splits, encoded.passages, self.corpus.labels, multi).steps
+            settings = replace(settings, max_steps=steps or None)
         # The folder is this run's by its name, so whatever else is in it, or is damaged there, is trained anew.
         record = run_experiment(
             settings, self.corpus, self.splits, folder, self.hardware, overwrite=True, encoded=encoded
@@ -94,6 +99,7 @@ class Runner:
             base_model=record["base_model"],
             hardware=record["hardware"],
             versions=record["versions"],
+            temperature=record["temperature"],
             format=record["format"],
         )
         write_json(folder / RESULT, result)

@@ -1,6 +1,7 @@
-"""Documents -> the inputs that the encoder reads: the text cut at the limit, or each of its chunks, after the query."""
+"""Documents -> the inputs that the encoder reads: the text cut at the limit, or each of its chunks, with the query."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from stance.text.tokenizer import Tokenizer
 @dataclass(frozen=True, slots=True)
 class Passage:
     ids: np.ndarray  # the whole pair, special tokens included
-    first_segment: int  # how many of the ids belong to the query's segment
+    first_segment: int  # how many of the ids belong to the first of the pair
     start: int  # character offsets in the document's text
     end: int
     tokens: int  # of text alone
@@ -25,34 +26,39 @@ def encode_documents(
     documents: list[Document], tokenizer: Tokenizer, splitter: Splitter, settings: Settings
 ) -> list[list[Passage]]:
     """Each document's passages. They are made once, however many votes it has."""
-    prefixes: dict[str, list[int]] = {}  # query -> the ids that stand before the text
+    queries: dict[str, list[int]] = {}  # each one's ids
     for document in documents:
-        if document.query not in prefixes:
+        if document.query not in queries:
             check_query(document, tokenizer, settings.max_length)
-            prefixes[document.query] = tokenizer.before_text(document.query)
+            queries[document.query] = tokenizer.encode(document.query, settings.max_length)[0]
 
-    def room(document: Document) -> int:
-        """How many tokens of text fit between the query and the closing mark."""
-        return settings.max_length - len(prefixes[document.query]) - 1
+    def pair(query: str, text_ids: list[int]) -> tuple[np.ndarray, int]:
+        if not query:
+            return tokenizer.single(text_ids)
+        if settings.text_first:
+            return tokenizer.pair(text_ids, queries[query])
+        return tokenizer.pair(queries[query], text_ids)
 
-    def encode(document: Document, text: str) -> Passage:
-        prefix = prefixes[document.query]
-        text_ids, end = tokenizer.encode(text, room(document))
-        ids = tokenizer.pair(prefix, text_ids)
-        has_two_segments = document.query and tokenizer.marks_segments
-        first_segment = len(prefix) - tokenizer.marks_with_text if has_two_segments else len(ids)
-        return Passage(ids, first_segment, 0, end, len(text_ids))
+    @cache
+    def room(query: str) -> int:
+        """How many tokens of text fit beside the query and the marks."""
+        left = settings.max_length - len(pair(query, [])[0])
+        return min(left, settings.chunk_size) if settings.chunk and settings.chunk_size else left
+
+    def encode(query: str, text: str) -> Passage:
+        text_ids, end = tokenizer.encode(text, room(query))
+        return Passage(*pair(query, text_ids), start=0, end=end, tokens=len(text_ids))
 
     def was_cut(document: Document, passage: Passage) -> bool:
-        return passage.tokens == room(document) and tokenizer.count(document.text) > room(document)
+        return passage.tokens == room(document.query) and tokenizer.count(document.text) > passage.tokens
 
-    passages = [[encode(document, document.text)] for document in documents]
+    passages = [[encode(document.query, document.text)] for document in documents]
     if settings.chunk:
         long = {i: document for i, document in enumerate(documents) if was_cut(document, passages[i][0])}
         sentences = splitter.sentences([document.text for document in long.values()])
         for (i, document), spans in zip(long.items(), sentences, strict=True):
-            chunks = chunk_text(document.text, spans, room(document), settings.overlap, tokenizer.count)
-            passages[i] = [replace(encode(document, chunk.text), start=chunk.start, end=chunk.end) for chunk in chunks]
+            chunks = chunk_text(document.text, spans, room(document.query), settings.overlap, tokenizer.count)
+            passages[i] = [replace(encode(document.query, c.text), start=c.start, end=c.end) for c in chunks]
     return passages
 
 

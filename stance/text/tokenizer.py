@@ -25,7 +25,7 @@ class Tokenizer:
         # Learn the template from an example: [CLS] query [SEP] text [SEP], or <s> query </s></s> text </s>.
         example = backend.encode("a", "b")
         if example.sequence_ids[:2] != [None, 0] or example.sequence_ids[-2:] != [1, None]:
-            raise InputError(f"{path} does not lay out a sentence pair as BERT, RoBERTa or XLM-R do")
+            raise InputError(f"{path} does not lay out a sentence pair as BERT and its kin do")
         marks = [id for id, sequence in zip(example.ids, example.sequence_ids, strict=True) if sequence is None]
         self.opening, self.between, self.closing = marks[0], marks[1:-1], marks[-1]
         # Its segment ids: whether the text has its own, and how many of the marks before the text share that.
@@ -48,9 +48,11 @@ class Tokenizer:
             ids = [self.unknown if id in self.control else id for id in ids]
         return ids, end
 
-    def before_text(self, query: str) -> list[int]:
-        """Everything in an input that comes before the text. With no query, the text is the only segment."""
-        return [self.opening, *self.encode(query, 1 << 30)[0], *self.between] if query else [self.opening]
+    def pair(self, first: list[int], second: list[int]) -> tuple[np.ndarray, int]:
+        """One input, and how many of its ids are in the first segment."""
+        ids = [self.opening, *first, *self.between, *second, self.closing]
+        before_second = 1 + len(first) + len(self.between)
+        return np.array(ids, dtype=np.int32), before_second - self.marks_with_text if self.marks_segments else len(ids)
 
-    def pair(self, before: list[int], text: list[int]) -> np.ndarray:
-        return np.array([*before, *text, self.closing], dtype=np.int32)
+    def single(self, text: list[int]) -> tuple[np.ndarray, int]:
+        return np.array([self.opening, *text, self.closing], dtype=np.int32), len(text) + 2

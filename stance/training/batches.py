@@ -1,12 +1,12 @@
 """Examples -> shuffled batches. A batch's size is counted in votes, so `soft` takes as many steps as `multi`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, count, islice
 
 import numpy as np
 
 from stance.config import Settings
-from stance.training.perspectives import Example
+from stance.training.perspectives import DocumentExample, Example
 
 
 def epoch_batches(votes: np.ndarray, batch_size: int, seed: int, epoch: int) -> list[np.ndarray]:
@@ -18,14 +18,14 @@ def epoch_batches(votes: np.ndarray, batch_size: int, seed: int, epoch: int) -> 
     return np.split(order, batch_starts)
 
 
-def epochs(examples: list[Example], settings: Settings) -> Iterator[list[np.ndarray]]:
+def epochs(examples: Sequence[Example | DocumentExample], settings: Settings) -> Iterator[list[np.ndarray]]:
     """Each epoch's batches, as the examples' numbers, without end."""
-    votes = np.array([int(example.target.sum()) for example in examples])
+    votes = np.array([example.size for example in examples])
     for epoch in count():
         yield epoch_batches(votes, settings.batch_size, settings.seed, epoch)
 
 
-def validation_steps(examples: list[Example], settings: Settings) -> list[int]:
+def validation_steps(examples: Sequence[Example | DocumentExample], settings: Settings) -> list[int]:
     """The steps after which to validate. The last one ends the run."""
     if settings.max_steps is None:
         steps_in_epoch = [len(batches) for batches in islice(epochs(examples, settings), settings.epochs)]

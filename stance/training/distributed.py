@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from stance.errors import InputError
-from stance.training.perspectives import Example
+from stance.training.perspectives import AnyExample
 
 T = TypeVar("T")
 
@@ -28,9 +28,16 @@ class Ranks:
         """This process's items. Each goes to exactly one process, so shards may be uneven, or empty."""
         return items[self.rank :: self.world_size]
 
-    def shard_batch(self, batch: list[Example]) -> Sequence[Example]:
+    def shard_batch(self, batch: list[AnyExample]) -> Sequence[AnyExample]:
         """Every rank must run a backward pass, so one with no examples gets one with no votes."""
         return self.shard(batch) or [replace(batch[0], target=np.zeros_like(batch[0].target))]
+
+    def gather(self, shard: T) -> list[T]:
+        """Every rank's, in their order."""
+        shards = [shard] * self.world_size
+        if self.world_size > 1:
+            dist.all_gather_object(shards, shard)
+        return shards
 
     def sum(self, value: float) -> float:
         if self.world_size == 1:

@@ -4,7 +4,7 @@
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -15,14 +15,15 @@ from torch import Tensor, nn
 from stance.config import Settings
 from stance.errors import Diverged
 from stance.model.batching import micro_batches, pack, to_device
-from stance.model.bert import Bert
 from stance.model.hardware import Hardware
 from stance.model.inference import chunk_probabilities
+from stance.model.kinds import Encoder
 from stance.scoring.pooling import weighted_mean
 from stance.training.batches import epochs, validation_steps
 from stance.training.distributed import ONE_PROCESS, Ranks
 from stance.training.log import EpochLog
-from stance.training.perspectives import Example, Validation
+from stance.training.perspectives import AnyExample, DocumentExample, Example
+from stance.training.shortcuts import clip_and_step, gradient_norm
 
 WARM_UP = 0.06  # share of the steps
 MAX_GRADIENT_NORM = 1.0
@@ -32,10 +33,11 @@ MAX_GRADIENT_NORM = 1.0
 class State:
     """All that changes during a run. Order and dropout follow from the seed and the step, so they are not here."""
 
-    model: Bert
+    model: Encoder
     optimizer: torch.optim.Optimizer
     scaler: torch.amp.GradScaler  # under fp16, scales the loss up so that small gradients survive; else does nothing
     step: int = 0
+    has_dropout: bool = True
     losses: list[float] = field(default_factory=list)  # of each step since the last validation
     log: list[EpochLog] = field(default_factory=list)
 
@@ -44,7 +46,7 @@ class State:
         return bool(self.log) and self.log[-1]["step"] == self.step
 
 
-def initial_state(model: Bert, hardware: Hardware) -> State:
+def initial_state(model: Encoder, hardware: Hardware) -> State:
     model.to(hardware.device)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.0, fused=True)
     scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
@@ -66,13 +68,19 @@ def vote_loss(logits: Tensor, targets: Tensor) -> Tensor:
 
 def fine_tune(
     state: State,
-    examples: list[Example],
-    validation: list[Validation],
+    examples: list[AnyExample],
+    validation: list[DocumentExample],
     settings: Settings,
     hardware: Hardware,
     ranks: Ranks = ONE_PROCESS,
+    gradient: Callable[..., Tensor] | None = None,
+    pool: Callable[..., np.ndarray] = weighted_mean,
 ) -> Iterator[State]:
-    """Train on from `state.step`. It yields after each step, so that the caller can show progress and save."""
+    """Train on from `state.step`. It yields after each step, so that the caller can show progress and save.
+
+    `gradient` and `pool` are for pooled.py, which goes beyond the paper.
+    """
+    add_batch: Callable[..., Tensor] = gradient or add_gradient
     model = ranks.wrap(state.model)
     validate_after = validation_steps(examples, settings)
     steps = validate_after[-1]
@@ -86,7 +94,7 @@ def fine_tune(
         attempts = 30 if state.scaler.is_enabled() else 2
         for attempt in range(attempts):
             seed_dropout(hardware.device, settings.seed, state.step, attempt, ranks.rank)
-            loss = add_gradient(model, state, batch, hardware, ranks)
+            loss = add_batch(model, state, batch, hardware, ranks)
             if update_weights(state):
                 break
         else:
@@ -95,10 +103,10 @@ def fine_tune(
         state.losses.append(ranks.sum(loss.item()))
 
         if state.step in validate_after:
-            val_loss = validation_loss(state.model, validation, hardware, ranks)
+            val_loss = validation_loss(state.model, validation, hardware, ranks, pool)
             if not math.isfinite(val_loss):
                 raise Diverged(f"the validation loss is NaN after step {state.step}")
-            epoch, train_loss = len(state.log) + 1, float(np.mean(state.losses))
+            epoch, train_loss = validate_after.index(state.step) + 1, float(np.mean(state.losses))
             state.log.append(EpochLog(epoch=epoch, step=state.step, train_loss=train_loss, val_loss=val_loss))
             state.losses = []
         yield state
@@ -106,7 +114,7 @@ def fine_tune(
 
 def add_gradient(model: nn.Module, state: State, batch: list[Example], hardware: Hardware, ranks: Ranks) -> Tensor:
     """Back-propagate the batch's mean loss per vote, a micro-batch at a time. Returns this process's part of it."""
-    model.train()
+    model.train(state.has_dropout)
     votes = sum(float(example.target.sum()) for example in batch)
     mine = ranks.shard_batch(batch)
     passages = [example.passage for example in mine]
@@ -127,22 +135,28 @@ def add_gradient(model: nn.Module, state: State, batch: list[Example], hardware:
 def update_weights(state: State) -> bool:
     """Unscale, clip, step. If the gradient is not finite, the weights stay as they are and the result is False."""
     state.scaler.unscale_(state.optimizer)
-    norm = nn.utils.clip_grad_norm_(state.model.parameters(), MAX_GRADIENT_NORM)
+    norm = gradient_norm(state.model)
     is_finite = bool(norm.isfinite())
     if is_finite:
-        state.optimizer.step()
+        clip_and_step(state.optimizer, norm, MAX_GRADIENT_NORM)
     state.scaler.update()  # halves the loss scale after an overflow, and doubles it after 2,000 steps without
-    state.optimizer.zero_grad(set_to_none=False)
+    state.optimizer.zero_grad()
     return is_finite
 
 
-def validation_loss(model: Bert, validation: list[Validation], hardware: Hardware, ranks: Ranks) -> float:
+def validation_loss(
+    model: Encoder,
+    validation: list[DocumentExample],
+    hardware: Hardware,
+    ranks: Ranks,
+    pool: Callable[..., np.ndarray] = weighted_mean,
+) -> float:
     """Cross-entropy per vote of each document's pooled prediction."""
     mine = ranks.shard(validation)
     probabilities = chunk_probabilities(model, [document.passages for document in mine], hardware)
     total = 0.0
     for document, by_chunk in zip(mine, probabilities, strict=True):
-        pooled = weighted_mean(by_chunk, document.passages)  # (K,)
+        pooled = pool(by_chunk, document.passages)  # (K,)
         total -= float(document.target @ np.log(pooled.clip(min=1e-12)))
     votes = sum(float(document.target.sum()) for document in validation)
     return ranks.sum(total) / votes

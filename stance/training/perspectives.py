@@ -9,7 +9,7 @@ A target is a row of vote counts. For the votes pro, pro, neutral and the labels
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,13 +22,19 @@ from stance.text.passages import Passage
 class Example:
     passage: Passage
     target: np.ndarray  # (K,) votes for each label
+    size: int  # what it counts for in a batch: its number of votes
 
 
-class Validation(NamedTuple):
-    """A validation document. Its chunks are pooled into one prediction, so it has one target."""
+@dataclass(frozen=True, slots=True)
+class DocumentExample:
+    """A whole document, as validation takes it: its chunks are pooled into one prediction."""
 
     passages: list[Passage]
-    target: np.ndarray  # (K,) the sum of its targets
+    target: np.ndarray
+    size: int
+
+
+AnyExample = TypeVar("AnyExample", Example, DocumentExample)
 
 
 def targets(document: Document, labels: list[str], settings: Settings) -> list[np.ndarray]:
@@ -51,7 +57,7 @@ def training_examples(
 ) -> list[Example]:
     """Every chunk of a document carries every one of its targets."""
     return [
-        Example(passage, target)
+        Example(passage, target, int(target.sum()))
         for document, chunks in zip(documents, passages, strict=True)
         for target in targets(document, labels, settings)
         for passage in chunks
@@ -60,10 +66,10 @@ def training_examples(
 
 def validation_examples(
     documents: list[Document], passages: list[list[Passage]], labels: list[str], settings: Settings
-) -> list[Validation]:
+) -> list[DocumentExample]:
     """An approach is validated on its own targets: the baseline never sees the minority's votes."""
     examples = []
     for document, chunks in zip(documents, passages, strict=True):
         if own := targets(document, labels, settings):
-            examples.append(Validation(chunks, np.sum(own, axis=0)))
+            examples.append(DocumentExample(chunks, np.sum(own, axis=0), int(np.sum(own))))
     return examples

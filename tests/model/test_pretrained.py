@@ -7,11 +7,12 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import stance
+from stance.model.kinds import KINDS
 from stance.model.pretrained import load_encoder
 from tests.helpers import edit_json, tiny_flags, tiny_model
 
 
-@pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta", "minilm"])
+@pytest.mark.parametrize("kind", [*KINDS, "minilm"])
 def test_transformers_opens_a_checkpoint_and_gives_the_same_probabilities(kind, tmp_path, data, run):
     base = kind if kind == "minilm" else tiny_model(tmp_path / "base", kind)
     run("train", *tiny_flags(base, data), "--max-steps", 2, "--epochs", 1, "--lr", 1e-4, "--out", tmp_path / "ckpt")

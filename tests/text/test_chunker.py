@@ -91,7 +91,7 @@ def test_no_text_is_lost_and_no_chunk_is_empty_or_over_the_size(tokenizers, unit
 def test_the_encoded_pair_fits_with_nothing_cut_off(tokenizers, name, text, length, overlap):
     tokenizer, settings = tokenizers[name], Settings(chunk=True, max_length=length, overlap=overlap)
     [passages] = encode_documents([Document("", "Toll the bridges?", text)], tokenizer, RULES, settings)
-    room = length - len(tokenizer.before_text("Toll the bridges?")) - 1
+    room = length - len(tokenizer.pair(tokenizer.encode("Toll the bridges?", 99)[0], [])[0])
     pieces = (
         [text] if tokenizer.count(text) <= room else [c.text for c in chunked(text, room, overlap, tokenizer.count)]
     )

@@ -13,7 +13,7 @@ from stance.model.hardware import Hardware
 from stance.model.pretrained import load_encoder
 from stance.training import loop
 from stance.training.loop import fine_tune, initial_state, learning_rate
-from stance.training.perspectives import Validation
+from stance.training.perspectives import DocumentExample
 from tests.helpers import CPU, FP32, gradient, random_examples, read_jsonl
 
 
@@ -32,7 +32,7 @@ def test_the_rate_warms_up_for_6_per_cent_then_decays():
 def test_the_loop_is_plain_adamw_with_clipping(still_model):
     examples, settings = random_examples([12, 30, 7, 19]), Settings(epochs=3, lr=1e-3)
     state, plain = initial_state(load_encoder(still_model, 3, 0), FP32), load_encoder(still_model, 3, 0)
-    list(fine_tune(state, examples, [Validation([examples[0].passage], examples[0].target)], settings, FP32))
+    list(fine_tune(state, examples, [DocumentExample([examples[0].passage], examples[0].target, 3)], settings, FP32))
     optimizer, batch = torch.optim.AdamW(plain.parameters(), weight_decay=0), pack([e.passage for e in examples], CPU)
     for rate in (1e-3, 1e-3, 5e-4):
         optimizer.param_groups[0]["lr"] = rate

@@ -9,34 +9,47 @@ from stance.data.documents import Document
 from stance.model import kernels
 from stance.model.batching import pack
 from stance.model.hub import model_folder
+from stance.model.kinds import KINDS
 from stance.model.pretrained import load_encoder, their_tensors
 from stance.text.passages import encode_documents
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer
 from tests.helpers import CPU, random_passages, tiny_model
 
-KINDS = ["bert", "roberta", "xlm-roberta"]
-
 
 def with_one_head(folder):
-    """Their model, loaded by their code, and ours, sharing only the head's new weights."""
+    """Their model, loaded by their code, and ours, sharing only the weights that the folder lacks."""
     ours = load_encoder(folder, 3, 0).eval()
-    theirs = AutoModelForSequenceClassification.from_pretrained(folder, num_labels=3).eval()
-    head = {k: v for k, v in their_tensors(ours.state_dict(), ours.config.kind).items() if k.startswith("classifier.")}
-    assert not theirs.load_state_dict(head, strict=False).unexpected_keys
-    return ours, theirs
+    theirs, loading = AutoModelForSequenceClassification.from_pretrained(
+        folder, num_labels=3, dtype=torch.float32, ignore_mismatched_sizes=True, output_loading_info=True
+    )
+    new = {*loading["missing_keys"], *(key for key, *_ in loading["mismatched_keys"])}
+    assert 2 <= len(new) <= 4
+    tensors = their_tensors(ours.state_dict(), ours.config.kind)
+    theirs.load_state_dict({key: tensors[key] for key in new}, strict=False)
+    return ours, theirs.eval()
 
 
-@pytest.mark.parametrize("name", ["bert", "roberta", "minilm"])
+def segment_ids(kind, length, rows):
+    return {"token_type_ids": (torch.arange(length) >= 3).long().expand(rows, -1)} if kind == "bert" else {}
+
+
+@pytest.mark.parametrize(
+    "name", ["bert", "roberta", "minilm", "distilbert/distilbert-base-uncased", "deberta-nli", "modernbert"]
+)
 def test_real_models_give_transformers_logits_in_a_batch_of_mixed_lengths(name):
-    folder = model_folder(name)
+    folder, longest = model_folder(name), 700 if name == "modernbert" else 512
     query, texts = "Should the city toll its bridges?", ["No.", "Zoë's café pays €3 twice.", "Tolls mend roads. " * 200]
     ours, theirs = with_one_head(folder)
     documents = [Document("", query, text) for text in texts]
-    passages = encode_documents(documents, Tokenizer(folder / "tokenizer.json"), Splitter("rules", "en"), Settings())
+    passages = encode_documents(
+        documents, Tokenizer(folder / "tokenizer.json"), Splitter("rules", "en"), Settings(max_length=longest)
+    )
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    inputs = tokenizer([query] * 3, texts, padding=True, truncation="only_second", max_length=512, return_tensors="pt")
-    assert inputs["input_ids"].shape[1] == 512
+    inputs = tokenizer(
+        [query] * 3, texts, padding=True, truncation="only_second", max_length=longest, return_tensors="pt"
+    )
+    assert inputs["input_ids"].shape[1] == longest
     with torch.no_grad():
         logits, expected = ours(pack([p for [p] in passages], CPU)), theirs(**inputs).logits
     print(f"{name}: largest difference {(logits - expected).abs().max():.1e}")
@@ -48,8 +61,7 @@ def test_tiny_models_give_transformers_logits_and_gradients(kind, tmp_path):
     ours, theirs = with_one_head(tiny_model(tmp_path, kind))
     passages = random_passages([5, 64, 17, 4])
     ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(p.ids).long() for p in passages], True, 1)
-    segments = (torch.arange(64) >= 3).long().expand(4, -1) * (kind == "bert")
-    expected = theirs(input_ids=ids, attention_mask=(ids != 1).long(), token_type_ids=segments).logits
+    expected = theirs(input_ids=ids, attention_mask=(ids != 1).long(), **segment_ids(kind, 64, 4)).logits
     logits = ours(pack(passages, CPU))
     assert_close(logits, expected, atol=1e-5, rtol=0)
 
@@ -64,11 +76,14 @@ def test_dropout_stands_where_transformers_has_it(kind, tmp_path, monkeypatch):
     """With every mask all ones, dropout only scales, so its places and its rates decide the logits."""
     ours, theirs = with_one_head(tiny_model(tmp_path, kind))
     theirs.set_attn_implementation("eager")
+    real = F.scaled_dot_product_attention
+    monkeypatch.setattr(
+        F, "scaled_dot_product_attention", lambda q, k, v, mask=None, p=0: real(q, k, v, mask) / (1 - p)
+    )
     monkeypatch.setattr(kernels, "keep_mask", lambda x, rate: torch.ones_like(x))
     monkeypatch.setattr(F, "dropout", lambda x, p, *_, **__: x / (1 - p))
     [passage] = random_passages([20])
-    segments = (torch.arange(20) >= 3).long()[None] * (kind == "bert")
-    expected = theirs.train()(input_ids=torch.tensor(passage.ids).long()[None], token_type_ids=segments).logits
+    expected = theirs.train()(input_ids=torch.tensor(passage.ids).long()[None], **segment_ids(kind, 20, 1)).logits
     assert_close(ours.train()(pack([passage], CPU)), expected, atol=1e-5, rtol=0)
 
 

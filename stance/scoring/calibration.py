@@ -1,0 +1,64 @@
+"""Pooling by logits, and one temperature on the pooled prediction (Guo et al., 2017).
+
+Shapes: N documents, M chunks, K labels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stance.scoring.pooling import ChunkPlace, Prediction, pool_chunks, weighted_mean
+
+COLDEST, HOTTEST = 0.25, 8.0
+PRIOR_DOCUMENTS = 2  # how much a temperature of 1 weighs against the validation set
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    exponentials = np.exp(logits - logits.max(-1, keepdims=True))
+    return exponentials / exponentials.sum(-1, keepdims=True)
+
+
+def logs_of(probabilities: np.ndarray) -> np.ndarray:
+    """The logits, but for a constant in each row, which softmax ignores."""
+    return np.log(probabilities.clip(min=1e-300))
+
+
+def logit_mean(probabilities: np.ndarray, chunks: Sequence[ChunkPlace]) -> np.ndarray:
+    """(M, K) -> (K,). One decisive chunk can carry the document, where a mean of probabilities caps its share."""
+    return softmax(weighted_mean(logs_of(probabilities), chunks))
+
+
+def tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:
+    """softmax(logits / temperature). The order of the labels stays."""
+    return probabilities if temperature == 1 else softmax(logs_of(probabilities) / temperature)
+
+
+def fit_temperature(probabilities: np.ndarray, votes: np.ndarray) -> float:
+    """The temperature with the least cross-entropy against the documents' vote shares; both arguments are (N, K).
+
+    A few documents that are all right would drive it to zero, so a pull towards 1 is added, which many outweigh.
+    That pull is nothing at 1, which is among the candidates: so the cross-entropy never rises.
+    """
+    shares = votes / votes.sum(1, keepdims=True)
+
+    def cost(temperature: float) -> float:
+        cross_entropy = -(shares * np.log(tempered(probabilities, temperature).clip(min=1e-12))).sum()
+        return float(cross_entropy + PRIOR_DOCUMENTS * np.log(temperature) ** 2)
+
+    return min([1.0, *np.geomspace(COLDEST, HOTTEST, 350).round(3).tolist()], key=cost)
+
+
+def final_prediction(
+    probabilities: np.ndarray,
+    chunks: Sequence[ChunkPlace],
+    labels: list[str],
+    pool: str,
+    by_logits: bool,
+    temperature: float,
+) -> Prediction:
+    """`pool_chunks`, under a recipe. With neither logits nor a temperature, it is the paper's."""
+    mean = tempered((logit_mean if by_logits else weighted_mean)(probabilities, chunks), temperature)
+    prediction = pool_chunks(tempered(probabilities, temperature), chunks, labels, pool, mean)
+    # Chunks that were trained only through their mean have no confidence of their own.
+    return replace(prediction, confidence=float(mean.max())) if by_logits else prediction

@@ -1,0 +1,106 @@
+"""--fit-head: the last layer alone, fitted by logistic regression on what the frozen encoder makes of each passage.
+
+Fine-tuning from a random last layer spends its first steps bending the encoder to suit that layer.
+Shapes: P distinct passages, N examples, C features, K labels.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stance.errors import Diverged
+from stance.model.hardware import Hardware
+from stance.model.inference import read_passages
+from stance.model.kinds import Encoder
+from stance.scoring.calibration import softmax
+from stance.scoring.pooling import weighted_mean
+from stance.text.passages import Passage
+from stance.training.distributed import Ranks
+from stance.training.loop import vote_loss
+from stance.training.perspectives import DocumentExample, Example
+
+STRENGTHS = (0.003, 0.01, 0.03, 0.1, 0.3)  # scikit-learn's C: smaller holds the weights nearer to zero
+
+
+class FittedHead(NamedTuple):
+    weight: Tensor  # (K, C)
+    bias: Tensor  # (K,)
+    train_loss: float
+    val_loss: float
+    validation: np.ndarray  # (documents, K) its pooled predictions
+
+
+def passages_of(example: Example | DocumentExample) -> list[Passage]:
+    return [example.passage] if isinstance(example, Example) else example.passages
+
+
+def fit_head(
+    model: Encoder,
+    examples: Sequence[Example | DocumentExample],
+    validation: list[DocumentExample],
+    pool: Callable[..., np.ndarray],
+    hardware: Hardware,
+    ranks: Ranks,
+) -> FittedHead:
+    """Each passage is read once, however many examples have it. Validation chooses the strength."""
+    passages = {id(passage): passage for example in (*examples, *validation) for passage in passages_of(example)}
+    by_length = sorted(passages.values(), key=lambda passage: len(passage.ids))
+    shards = ranks.gather(read_passages(model, ranks.shard(by_length), hardware, as_features=True).numpy())
+    features = {
+        id(passage): row
+        for rank, shard in enumerate(shards)
+        for passage, row in zip(by_length[rank :: ranks.world_size], shard, strict=True)
+    }
+    if not all(np.isfinite(shard).all() for shard in shards):
+        raise Diverged("the encoder's output is NaN")
+
+    def rows(example: Example | DocumentExample) -> np.ndarray:
+        return np.stack([features[id(passage)] for passage in passages_of(example)])
+
+    def choose() -> FittedHead:
+        x = torch.tensor(np.stack([weighted_mean(rows(example), passages_of(example)) for example in examples]))
+        votes = torch.tensor(np.stack([example.target for example in examples])).double()
+        val_votes = np.stack([document.target for document in validation])
+        heads = []
+        for strength in STRENGTHS:
+            weight, bias = logistic_regression(x, votes, strength)
+            by_chunk = (softmax(rows(document) @ weight.numpy().T + bias.numpy()) for document in validation)
+            pooled = np.stack([pool(p, document.passages) for p, document in zip(by_chunk, validation, strict=True)])
+            train_loss = vote_loss(x @ weight.T + bias, votes).item() / votes.sum().item()
+            val_loss = float(-(val_votes * np.log(pooled.clip(min=1e-12))).sum() / val_votes.sum())
+            heads.append(FittedHead(weight.float(), bias.float(), train_loss, val_loss, pooled))
+        return min(heads, key=lambda head: head.val_loss)
+
+    head = ranks.on_rank_zero(choose)
+    model.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
+    return head
+
+
+def logistic_regression(x: Tensor, votes: Tensor, strength: float) -> tuple[Tensor, Tensor]:
+    """Minimise sum_n CE_n + |W|^2 / (2 strength) on standardised features. The result reads the raw ones.
+
+    `x` is (N, C) and `votes` (N, K). An example of the mean number of votes weighs 1.
+    """
+    mean, spread = x.mean(0), x.std(0, correction=0)
+    spread = spread.clamp(
+        min=0.05 * spread.mean().item() + 1e-12
+    )  # a feature that barely moves would get a huge weight
+    standard, targets = (x - mean) / spread, votes / votes.sum(1).mean()
+    weight = torch.zeros(votes.shape[1], x.shape[1], dtype=x.dtype, requires_grad=True)
+    bias = torch.zeros(votes.shape[1], dtype=x.dtype, requires_grad=True)
+    optimizer = torch.optim.LBFGS([weight, bias], max_iter=300, history_size=20, line_search_fn="strong_wolfe")
+
+    def cost() -> Tensor:
+        optimizer.zero_grad()
+        # The slight pull on the bias is for a label that has no training vote, whose bias would fall without end.
+        penalty = weight.square().sum() / (2 * strength) + 1e-3 * bias.square().sum()
+        loss = (vote_loss(standard @ weight.T + bias, targets) + penalty) / len(x)
+        loss.backward()
+        return loss
+
+    optimizer.step(cost)
+    raw_weight = weight.detach() / spread
+    return raw_weight, bias.detach() - raw_weight @ mean

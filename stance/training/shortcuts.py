@@ -1,0 +1,67 @@
+"""Speed tricks for the optimiser's step, which on short texts is a large part of the time. A student can skip them.
+
+Each has a test against the plain lines: `clip_grad_norm_(parameters, limit)`, then `optimizer.step()`.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from stance.model.kernels import Embedding
+from stance.text.passages import Passage
+
+
+def gradient_norm(model: nn.Module) -> Tensor:
+    """The length of the whole gradient. On a CPU, a dot product is far faster than torch's norm."""
+    gradients = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
+    if not gradients[0].is_cpu:
+        return nn.utils.get_total_norm(gradients)
+    return torch.stack([gradient.flatten() @ gradient.flatten() for gradient in gradients]).sum().sqrt()
+
+
+def clip_and_step(optimizer: torch.optim.Optimizer, norm: Tensor, limit: float) -> None:
+    """The fused optimiser can divide the gradient as it reads it, which is meant for loss scaling, and saves a pass."""
+    if norm.is_mps:
+        nn.utils.clip_grads_with_norm_(optimizer.param_groups[0]["params"], limit, norm)
+        optimizer.step()
+        return
+    vars(optimizer)["grad_scale"] = ((norm + 1e-6) / limit).clamp(min=1.0)
+    optimizer.step()
+    del vars(optimizer)["grad_scale"]
+
+
+class UsedWords(Embedding):
+    """The table of words, of which the optimiser sees only the rows that the data uses.
+
+    Any other row has no gradient and no moments, so AdamW without weight decay would leave it as it is.
+    `state_dict` gives and takes the whole table.
+    """
+
+    used: Tensor  # (U,) the words' ids
+    row_of: Tensor  # (V,) each word's place among them
+
+    def __init__(self, whole: Tensor, passages: Iterable[Passage]) -> None:
+        is_used = np.zeros(len(whole), dtype=bool)
+        for passage in passages:
+            is_used[passage.ids] = True
+        used = torch.from_numpy(np.flatnonzero(is_used))
+        super().__init__(len(used), whole.shape[1], _weight=whole.detach()[used])
+        self.whole, self.used = whole.detach(), used
+        self.register_buffer("row_of", torch.from_numpy(is_used.cumsum() - 1), persistent=False)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return super().forward(self.row_of[ids])
+
+    def widened(self, rows: Tensor) -> Tensor:
+        """A moment of these rows, as the whole table's."""
+        return torch.zeros_like(self.whole).index_copy_(0, self.used, rows.cpu())
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        destination[prefix + "weight"] = self.whole.index_copy_(0, self.used, self.weight.detach().cpu())
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any, **more: Any) -> None:
+        self.whole.copy_(state_dict[prefix + "weight"])
+        self.weight.detach().copy_(self.whole[self.used])
