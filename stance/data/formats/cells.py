@@ -7,6 +7,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from functools import lru_cache
+from typing import TypeGuard
 
 from stance.data.formats.rows import squeeze
 from stance.errors import InputError, listed
@@ -18,6 +19,7 @@ MAX_LABEL_CHARACTERS = 200
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji: JSON can spell it, but no tokenizer takes it
 NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 NESTED = re.compile(r"\s*(\{|\[.*[\[{])", re.DOTALL)
+SEPARATOR = re.compile("[,;|\n]")
 LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,;][^,;]*""")
 
 
@@ -51,6 +53,10 @@ def decoded(cell: object) -> object:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return decode(cell.strip())
     return cell
+
+
+def is_words(cell: object) -> TypeGuard[list[str]]:
+    return isinstance(cell, list) and all(isinstance(item, str) for item in cell)
 
 
 def as_split(cell: object) -> str | None:
@@ -88,7 +94,7 @@ def as_list(cell: object, separated: bool) -> list[object]:
         return printed_list(NUMPY_SCALAR.sub(r"\1", text[1:-1]))
     if text.startswith("[") and "]" not in text:
         raise InputError(f"the list {listed([text])} is not closed")
-    return list(re.split("[,;|\n]", text)) if separated and text else [text]
+    return list(SEPARATOR.split(text)) if separated and text else [text]
 
 
 def printed_list(inside: str) -> list[object]:

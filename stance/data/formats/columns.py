@@ -112,12 +112,14 @@ def find_columns(table: Table, platform: Platform, settings: Settings, optional:
             continue
         found[role] = usually(role, own_fields if role in ("text", "query", "title") else names)
         found[role] = found[role] or stand_ins.get(role, [])
-        if role == "id" and len(found[role]) > 1 and platform.id in table.header:
-            found[role] = [table.header.index(platform.id)]
+        if role == "id" and len(found[role]) > 1:
+            own_ids = of_platform(platform.id)
+            found[role] = [i for i in own_ids if table.header[i] == platform.id] or own_ids or found[role]
         if len(found[role]) > 1:
             refuse(table, f"the {role} could be any of {listed(names_of(table, found[role]))}", role)
     if not found["text"]:
-        refuse(table, "found no column for the text", "text", "; if the texts are in another table, give --join FILE")
+        more = "; if the texts are in another table, give --join FILE; if the file has no header, add one"
+        refuse(table, "found no column for the text", "text", more)
 
     if not votes_are_flagged:
         answers = {i: name for i, name in names.items() if i not in inputs and i not in found.get("query", [])}

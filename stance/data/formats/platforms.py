@@ -1,6 +1,7 @@
 """What each annotation platform's columns mean. The next platform is one more entry of PLATFORMS.
 
-Columns are regular expressions, matched against a whole name in lower case and with underscores for spaces.
+Columns are regular expressions, matched against a whole name in lower case, without the spaces, hyphens and
+underscores between its words. An underscore at its start stays: it sets a platform's column apart from a user's.
 """
 
 import re
@@ -27,29 +28,35 @@ class Platform:
     text: str = ""  # these three stand in where no column has a usual name
     query: str = ""
     annotator: str = ""
-    id: str = ""  # by its exact name: the document's, where several columns have an id's usual name
+    id: str = ""  # the document's, where several columns have an id's usual name
     no_votes: tuple[NoVote, ...] = ()
     lists_are_ticks: bool = False  # a list of labels is one person's choices, not several people's votes
+    any_cell_is_a_mark: bool = False  # a chosen label's column holds its name or its key on the keyboard, not a count
 
 
 TRUE = r"true|t|yes|1(\.0)?"
 PRODIGY = Platform(
     "Prodigy",
-    annotator="_session_id",
+    annotator="_?sessionid",
     no_votes=(NoVote("answer", "ignore", "ignored", even_as_the_vote=True), NoVote("answer", "reject", "rejected")),
     lists_are_ticks=True,
 )
+PRODIGY_CHOICE = replace(PRODIGY, votes="accept")
+# In a yes-or-no task, `label` is what was asked, and accepting or rejecting it is the vote.
+PRODIGY_YES_OR_NO = replace(PRODIGY, votes="answer", query="label")
 PLATFORMS = (
-    replace(PRODIGY, marks=("_input_hash|_task_hash|_view_id", "answer", "accept"), votes="accept"),
-    # In a yes-or-no task, `label` is what was asked, and accepting or rejecting it is the vote.
-    replace(PRODIGY, marks=("_input_hash|_task_hash|_view_id", "answer"), votes="answer", query="label"),
+    replace(PRODIGY_CHOICE, marks=("_inputhash|_taskhash|_viewid", "answer", "accept")),
+    replace(PRODIGY_YES_OR_NO, marks=("_inputhash|_taskhash|_viewid", "answer")),
+    # Names that have lost their first underscore could be anyone's, so it takes more of them.
+    replace(PRODIGY_CHOICE, marks=("inputhash", "taskhash", "answer", "accept")),
+    replace(PRODIGY_YES_OR_NO, marks=("inputhash", "taskhash", "viewid", "answer")),
     Platform(
         "Toloka",
         marks=("input:.+", "output:.+|assignment:.+"),
         inputs="input:",
         answers="output:.+",
-        annotator="assignment:worker_id",
-        id="ASSIGNMENT:task_id",
+        annotator="assignment:workerid",
+        id="assignment:taskid",
         no_votes=(
             NoVote("golden:.+", ".+", CONTROL_QUESTION),
             NoVote("assignment:status", "rejected", "rejected"),
@@ -58,34 +65,48 @@ PLATFORMS = (
     ),
     Platform(
         "Appen",
-        marks=("_unit_id", "_worker_id|_golden|_tainted|_unit_state"),
-        id="_unit_id",
+        marks=("_unitid", "_workerid|_golden|_tainted|_unitstate"),
+        id="_unitid",
         no_votes=(NoVote("_golden", TRUE, CONTROL_QUESTION), NoVote("_tainted", TRUE, "tainted")),
+    ),
+    Platform(  # without the first underscore, or with the X that R puts before it
+        "Appen",
+        marks=("x?unitid", "x?(tainted|unitstate)", "x?(trust|trustedjudgments)"),
+        annotator="xworkerid",
+        id="x?unitid",
+        no_votes=(NoVote("x?golden", TRUE, CONTROL_QUESTION), NoVote("x?tainted", TRUE, "tainted")),
     ),
     Platform(  # its JSON, as label_studio.py lays that out
         "Label Studio",
-        marks=("task_id", "was_cancelled"),
+        marks=("taskid", "wascancelled"),
         inputs="input.",
         answers=r"other\..+",
-        id="task_id",
-        no_votes=(NoVote("was_cancelled", TRUE, "rejected"),),
+        id="taskid",
+        no_votes=(NoVote("wascancelled", TRUE, "rejected"),),
     ),
-    Platform("Label Studio", marks=("annotation_id", "annotator", "lead_time"), id="id"),
-    Platform("doccano", marks=("annotation_approver", "user"), annotator="user"),
+    Platform("Label Studio", marks=("annotationid", "annotator", "leadtime"), id="id"),
+    Platform("doccano", marks=("annotationapprover", "user"), annotator="user"),
     Platform("doccano", marks=("id", "text", "label", "comments"), lists_are_ticks=True),
-    Platform("FNC-1", marks=("headline", "body_id", "articlebody"), text="articlebody", query="headline"),
+    Platform(
+        "Potato",
+        marks=("displayedtext", ".+:::.+|labelannotations"),
+        text="displayedtext",
+        annotator="user|userid",
+        any_cell_is_a_mark=True,
+    ),
+    Platform("FNC-1", marks=("headline", "bodyid", "articlebody"), text="articlebody", query="headline"),
     Platform(
         "MTurk",
-        marks=(r"input\..*|assignment[_-]?status|hitid",),
+        marks=(r"input\..*|assignmentstatus|hitid",),
         inputs="input.",
-        id="HITId",
-        no_votes=(NoVote("assignment[_-]?status", "rejected", "rejected"),),
+        id="hitid",
+        no_votes=(NoVote("assignmentstatus", "rejected", "rejected"),),
     ),
 )
 
 
 def matching(table: Table, pattern: str) -> list[int]:
-    names = (name.strip("\ufeff ").lower().replace(" ", "_") for name in table.header)
+    names = (re.sub(r"(?<=.)[\s_-]", "", name.strip("\ufeff ").lower()) for name in table.header)
     return [number for number, name in enumerate(names) if pattern and re.fullmatch(pattern, name)]
 
 

@@ -8,15 +8,32 @@ from pathlib import Path
 from typing import Any
 
 from stance.config import Settings, dashed
-from stance.data.formats.cells import as_list, as_shown, as_split, as_text, plain
-from stance.data.formats.columns import SETTINGS, VOTE_LISTS, Roles, find_columns, known_names, named, names_of
+from stance.data.formats.cells import as_list, as_shown, as_split, as_text, is_words, plain
+from stance.data.formats.columns import (
+    SETTINGS,
+    VOTE_LISTS,
+    Roles,
+    find_columns,
+    flagged_names,
+    known_names,
+    named,
+    names_of,
+)
 from stance.data.formats.mturk import unpack_answers
 from stance.data.formats.platforms import Platform, no_vote_tests, platform_of
-from stance.data.formats.reshaping import as_key, join_tables, skip_lines, split_pattern
+from stance.data.formats.reshaping import as_key, join_tables, skip_lines, split_pattern, with_nested_fields
 from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote, squeeze, ticked
 from stance.data.formats.suspicion import voice_suspicions
 from stance.data.formats.tables import read_table
-from stance.data.formats.votes import MAX_COUNTED_VOTES, SEVERAL_CHOICES, cell_counts, cell_votes, labels_of_columns
+from stance.data.formats.votes import (
+    MAX_COUNTED_VOTES,
+    SEVERAL_CHOICES,
+    as_mark,
+    cell_counts,
+    cell_votes,
+    labels_of_columns,
+    labels_repeat_in_cells,
+)
 from stance.errors import InputError, listed
 
 
@@ -33,7 +50,7 @@ class RowReader:
     def __post_init__(self) -> None:
         header, votes = self.table.header, self.roles.get("votes", [])
         self.no_votes = no_vote_tests(self.table, self.platform, votes)
-        self.is_list = len(votes) == 1 and plain(header[votes[0]]) in VOTE_LISTS
+        self.is_list = len(votes) == 1 and holds_vote_lists(self.table, votes[0])
         self.count_labels = labels_of_columns([header[column] for column in self.roles.get("counts", [])])
         self.counted = 0
         self.only_query = squeeze(as_text(self.settings.query))
@@ -74,13 +91,18 @@ class RowReader:
         if role not in self.roles:
             return ""
         [column] = self.roles[role]
-        if isinstance(cells[column], list | dict):
-            flag = dashed(SETTINGS[role]) if role in SETTINGS else "--ignore-columns"
-            raise InputError(
-                f"the {role} column {self.table.header[column]!r} holds a list or an object, not a single value. "
-                f"Choose with {flag}"
-            )
-        return as_text(cells[column])
+        cell = cells[column]
+        if not isinstance(cell, list | dict):
+            return as_text(cell)
+        name = self.table.header[column]
+        advice = f"Choose with {dashed(SETTINGS[role]) if role in SETTINGS else '--ignore-columns'}"
+        if role in ("text", "query") and is_words(cell):
+            if flagged_names(self.settings, role):
+                return as_text(" ".join(cell))
+            advice += f": another column, or {name!r} to join its words with spaces"
+        elif role in SETTINGS and isinstance(cell, dict) and cell:
+            advice += f", which also takes a field: {listed(f'{name}.{field}' for field in cell)}"
+        raise InputError(f"the {role} column {name!r} holds a list or an object, not a single value. {advice}")
 
     def people(self, cells: list[Any], separated: bool) -> list[str]:
         if "annotator" not in self.roles:
@@ -120,8 +142,11 @@ class RowReader:
         return InputError(f"it has {votes} votes and {people} annotators. {'. '.join(ways)}")
 
     def counts(self, cells: list[Any]) -> list[Vote]:
-        pairs = zip(self.roles["counts"], self.count_labels, strict=True)
-        counts = [(label, n) for column, own in pairs for label, n in cell_counts(cells[column], own) if label and n]
+        given = [cells[column] for column in self.roles["counts"]]
+        if self.platform.any_cell_is_a_mark and "annotator" in self.roles:
+            given = list(map(as_mark, given))
+        pairs = zip(given, self.count_labels, strict=True)
+        counts = [(label, n) for cell, own in pairs for label, n in cell_counts(cell, own) if label and n]
         self.counted += sum(count for _, count in counts)
         if self.counted > MAX_COUNTED_VOTES:
             raise InputError(f"the counts so far pass the limit of {MAX_COUNTED_VOTES:,} votes. Check --count-columns")
@@ -143,7 +168,9 @@ def read_file(path: Path, settings: Settings, optional: Collection[str] = (), *,
 
 def read_rows(table: Table, settings: Settings, optional: Collection[str] = (), *, person: str = "") -> Source:
     """The settings in `optional` apply only where they fit. `person` voted, unless the table says who did."""
-    has_lines, rules = bool(table.lines), settings.skip or []
+    if not table.lines:
+        raise InputError(f"{table.name} has a header and no rows")
+    rules = settings.skip or []
     table, skipped, matched = skip_lines(table, rules)  # before the join too, so that a missing key can be skipped
     other_roles: Roles = {}
     if settings.join is not None:
@@ -160,9 +187,8 @@ def read_rows(table: Table, settings: Settings, optional: Collection[str] = (), 
 
     table = ignoring(unpack_answers(ignoring(table, required=False)), required="ignore_columns" not in optional)
     platform = platform_of(table)
+    table = with_nested_fields(table, [name for role in SETTINGS for name in flagged_names(settings, role)])
     roles = find_columns(table, platform, settings, optional)
-    if not has_lines:
-        raise InputError(f"{table.name} has a header and no rows")
 
     reader = RowReader(table, roles, platform, settings, person if could_be_one_persons(table, roles) else "")
     rows = []
@@ -182,12 +208,16 @@ def read_rows(table: Table, settings: Settings, optional: Collection[str] = (), 
     return Source(rows, {table.name: names}, platform.name, frozenset(matched))
 
 
+def holds_vote_lists(table: Table, column: int) -> bool:
+    return plain(table.header[column]) in VOTE_LISTS or labels_repeat_in_cells(table.column(column))
+
+
 def could_be_one_persons(table: Table, roles: Roles) -> bool:
     """A file with several votes to a row is a part of the data, not one person's work."""
     columns = roles.get("votes", [])
     if len(columns) != 1:
         return False
-    if plain(table.header[columns[0]]) not in VOTE_LISTS:
+    if not holds_vote_lists(table, columns[0]):
         return True
     with suppress(InputError):
         return all(len(cell_votes(cell, separated=True)) <= 1 for cell in table.column(columns[0]))

@@ -16,9 +16,11 @@ NOT_BLANK = re.compile(r"[^\s\ufeff]")
 MAX_KEYS = 1000
 
 
-def read_records(text: str, name: str) -> Table:
+def read_records(text: str, name: str, known: set[str]) -> Table:
     records = list(json_values(text, name))
     whole = records[0][2] if len(records) == 1 else None
+    if isinstance(whole, dict):
+        whole = records_within(whole, known) or records_of_columns(whole, known) or whole
     if isinstance(whole, list):
         records = [(number, f"{name} item {number}", item) for number, item in enumerate(whole, 1)]
     elif isinstance(whole, dict) and all(isinstance(item, dict) for item in whole.values()):
@@ -26,6 +28,28 @@ def read_records(text: str, name: str) -> Table:
     if not records:
         raise InputError(f"{name} holds no rows")
     return table_of(records, name)
+
+
+def records_within(whole: dict[str, Any], known: set[str]) -> list[Any]:
+    """The list in {"version": 1, "data": [{"text": ...}, ...]}, unless the object is a record itself."""
+    lists = [value for value in whole.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    has_own_fields = any(plain(key) in known and value not in lists for key, value in whole.items())
+    if len(lists) != 1 or has_own_fields or is_task(whole):
+        return []
+    are_records = any(plain(key) in known and isinstance(value, str) for key, value in lists[0][0].items())
+    return lists[0] if are_records else []
+
+
+def records_of_columns(whole: dict[str, Any], known: set[str]) -> list[Any]:
+    """{"text": {"0": ..., "1": ...}, "label": {"0": ..., "1": ...}}, as pandas' to_json writes by default."""
+    if not any(plain(key) in known for key in whole):
+        return []
+    first = next(iter(whole.values()))
+    if not all(isinstance(column, dict) and column.keys() == first.keys() for column in whole.values()):
+        return []
+    if not all(map(str.isdecimal, first)):
+        return []
+    return [{name: column[row] for name, column in whole.items()} for row in first]
 
 
 def table_of(records: list[Record], name: str) -> Table:

@@ -1,12 +1,12 @@
-"""What --skip, --join and --ignore-columns do to a table, before its columns get their roles."""
+"""What --skip, --join and the names of nested fields do to a table, before its columns get their roles."""
 
 import re
 import shlex
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from stance.data.formats.cells import as_shown, plain
-from stance.data.formats.columns import named, names_of
+from stance.data.formats.cells import as_shown, decoded, plain
+from stance.data.formats.columns import called, named, names_of
 from stance.data.formats.rows import Line, Table
 from stance.errors import InputError, listed
 
@@ -42,6 +42,20 @@ def skip_lines(table: Table, rules: list[str]) -> tuple[Table, list[Line], set[s
                 left_out |= found
     kept = [line for place, line in enumerate(table.lines) if place not in left_out]
     return replace(table, lines=kept), [table.lines[place] for place in sorted(left_out)], matched
+
+
+def with_nested_fields(table: Table, names: list[str]) -> Table:
+    """A column for each name such as 'example.premise': that field of the objects in the column 'example'."""
+    for name in names:
+        outer, _, field = name.rpartition(".")
+        if not outer or called(table, name):
+            continue
+        table = with_nested_fields(table, [outer])
+        for column in called(table, outer)[:1]:
+            objects = [cell if isinstance(cell, dict) else {} for cell in map(decoded, table.column(column))]
+            if any(field in fields for fields in objects):
+                table = table.widened([name], ([fields.get(field)] for fields in objects))
+    return table
 
 
 def join_tables(table: Table, other: Table, ignored: list[str]) -> tuple[Table, int]:

@@ -1,11 +1,12 @@
 """Readings of a table that are possible, but probably not meant. Each goes on, with a warning that names the flag."""
 
 import re
+import shlex
 from collections import Counter
 from dataclasses import replace
 
 from stance.config import Settings, dashed
-from stance.data.formats.cells import as_list, as_shown, decoded, plain, spell
+from stance.data.formats.cells import as_list, as_shown, decoded, is_words, plain, spell
 from stance.data.formats.columns import NUMBERED, SETTINGS, Roles, names_of
 from stance.data.formats.platforms import Platform
 from stance.data.formats.rows import Row, Table, squeeze
@@ -28,7 +29,9 @@ def voice_suspicions(
         list_for_a_text(sample, roles, "text"),
         list_for_a_text(sample, roles, "query"),
         different_things_merge(table, sample, unused, rows),
-        votes_go_unused(sample, roles.get("votes", []), unused),
+        None if settings.vote_columns else votes_go_unused(sample, roles.get("votes", []), unused),
+        row_of_totals(table, roles, rows),
+        column_of_totals(sample, roles.get("counts", [])),
         some_queries_are_empty(rows),
         None if settings.several_choices else ticks_count_as_people(rows, platform),
     ]
@@ -76,9 +79,43 @@ def votes_look_like_counts(sample: Table, columns: list[int]) -> str | None:
     return None
 
 
+def row_of_totals(table: Table, roles: Roles, rows: list[Row]) -> str | None:
+    """A row that has half of all the votes for every label is the sum of the others."""
+    voted = [place for place, row in enumerate(rows) if row.votes and row.text.strip()]
+    if "counts" not in roles or len(voted) < 4:
+        return None
+    place = max(voted, key=lambda place: len(rows[place].votes))
+    others = Counter(label for i in voted if i != place for vote in rows[i].votes for label in vote.labels)
+    if Counter(vote.label for vote in rows[place].votes) != others:
+        return None
+    [column] = roles["text"]
+    rule = f"{names_of(table)[column]}={as_shown(table.lines[place].cells[column])}"
+    return (
+        f"the row {listed([rows[place].text])} has the sums of all the other rows' counts, yet is read as a document. "
+        f"If it is a row of totals, give --skip {shlex.quote(rule) if len(rule) < 80 else 'COLUMN=VALUE'}"
+    )
+
+
+def column_of_totals(sample: Table, columns: list[int]) -> str | None:
+    try:
+        lines = [list(map(as_number, cells)) for cells in zip(*map(sample.column, columns), strict=True)]
+    except ValueError:
+        return None
+    if len(columns) < 3 or sum(map(any, lines)) < 3:
+        return None
+    for place, name in enumerate(names_of(sample, columns)):
+        if all(2 * counts[place] == sum(counts) for counts in lines):
+            return (
+                f"{name!r} is the sum of the other counts, yet is read as a label. "
+                "If it is their total, leave it out of --count-columns"
+            )
+    return None
+
+
 def list_for_a_text(sample: Table, roles: Roles, role: str) -> str | None:
     for column in roles.get(role, []):
-        if sum(bool(LIST_AS_TEXT.fullmatch(as_shown(cell))) for cell in sample.column(column)) > len(sample.lines) / 2:
+        texts = (as_shown(cell) for cell in sample.column(column) if not is_words(cell))
+        if sum(bool(LIST_AS_TEXT.fullmatch(text)) for text in texts) > len(sample.lines) / 2:
             return (
                 f"the {role} column {sample.header[column]!r} holds lists, such as of tokens, which are read with "
                 f"their brackets and quotes. If another column has the plain {role}, give {dashed(SETTINGS[role])}"

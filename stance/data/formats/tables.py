@@ -34,5 +34,5 @@ def read_table(path: Path, encoding: str, known: set[str]) -> Table:
     if not text or text.isspace():
         raise InputError(f"{path} is empty")
     if kind_of(path) in JSON_SUFFIXES or re.match(r"[\[\s]*\{", text[:1000]):
-        return read_records(text, str(path))
+        return read_records(text, str(path), known)
     return read_delimited(text, str(path), known)

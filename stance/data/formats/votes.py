@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
-from stance.data.formats.cells import as_label, as_list, as_shown, as_text, decoded, plain
+from stance.data.formats.cells import SEPARATOR, as_label, as_list, as_shown, as_text, decoded, plain
 from stance.data.formats.label_studio import VOTE_KINDS, labels_in
 from stance.data.formats.rows import Vote, ticked
 from stance.errors import InputError, listed
@@ -27,6 +28,11 @@ def cell_votes(cell: object, separated: bool) -> list[Vote]:
     if not any(isinstance(item, dict | list) for item in items):
         return [Vote(as_label(item)) for item in items]
 
+    if any(map(is_span, items)):
+        raise InputError(
+            "the votes mark spans of the text, and are no labels for all of it. Name others with --vote-columns"
+        )
+
     # In doccano's list of objects, one person's several choices are an object each.
     anonymous, by_person = [], dict[str, list[str]]()
     for item in items:
@@ -36,6 +42,24 @@ def cell_votes(cell: object, separated: bool) -> list[Vote]:
             else:
                 anonymous.append(vote)
     return anonymous + [ticked(labels, person) for person, labels in by_person.items()]
+
+
+def is_span(item: object) -> bool:
+    """doccano's [start, end, label], or an object with a start and an end."""
+    if isinstance(item, list):
+        return list(map(type, item)) == [int, int, str]
+    return isinstance(item, dict) and ({"start", "end"} <= item.keys() or {"start_offset", "end_offset"} <= item.keys())
+
+
+def labels_repeat_in_cells(cells: Iterable[object]) -> bool:
+    """Nobody ticks a label twice, so 'a,a,b' is several people's votes. '3,3' may be a decimal."""
+    texts = [cell for cell in cells if isinstance(cell, str) and cell]
+    repeats = 0
+    for text in filter(SEPARATOR.search, texts):
+        parts = [part.strip() for part in SEPARATOR.split(text) if part.strip()]
+        if len(set(parts)) < len(parts) and not re.fullmatch(r"\d+,\d+", text):
+            repeats += 1
+    return repeats > len(texts) / 4
 
 
 def object_votes(cell: dict[Any, Any]) -> list[Vote]:
@@ -57,12 +81,21 @@ def one_vote(value: object, person: object = None) -> Vote:
         votes = object_votes(value)
         if len(votes) > 1 or votes[0].annotator not in ("", as_shown(person)):
             raise InputError(
-                f"cannot tell which of {listed(value)} is the vote. Name other columns with --vote-columns"
+                f"cannot tell which of {listed(value)} is the vote. Name other columns with --vote-columns or, "
+                "if these are the labels that were ticked, their field with --count-columns COLUMN.FIELD"
             )
         return votes[0]._replace(annotator=as_shown(person))
     if isinstance(value, list):
         return ticked(map(as_label, value), as_shown(person))
     return Vote(as_label(value), as_shown(person))
+
+
+def as_mark(cell: object) -> object:
+    """True for whatever is filled in, in a cell or in each field of its object."""
+    cell = decoded(cell)
+    if isinstance(cell, dict):
+        return {key: as_mark(value) for key, value in cell.items()}
+    return as_shown(cell).lower() not in ("", "0", "0.0", "false")
 
 
 def cell_counts(cell: object, label: str) -> list[tuple[str, int]]:
@@ -76,7 +109,11 @@ def cell_counts(cell: object, label: str) -> list[tuple[str, int]]:
 
 
 def as_count(cell: object, label: str) -> int:
+    if isinstance(cell, dict):
+        raise InputError(f"the field {label!r} holds an object, not a count. Give --count-columns COLUMN.{label}")
     text = as_shown(cell).lower()
+    if re.fullmatch(r"\d+(\.\d+)?e[-+]?\d\d?", text):
+        text = as_text(float(text))
     if text in ("true", "false", ""):
         return int(text == "true")
     whole = re.fullmatch(r"(\d{1,12})(\.0{1,2}|,00?)?", text)
