@@ -22,7 +22,7 @@ def main() -> None:
 
     rows = [json.loads(line) for line in Path(options.data).read_text(encoding="utf-8").split("\n") if line]
     counts = {"train": options.documents, "val": options.documents // 4, "test": 1}
-    three_votes = [row for row in rows if len(row["votes"]) == 3][: sum(counts.values())]
+    three_votes = [row | {"votes": row["votes"][:3]} for row in rows if len(row["votes"]) >= 3][: sum(counts.values())]
     splits = [split for split, count in counts.items() for _ in range(count)]
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder) / "data.jsonl"

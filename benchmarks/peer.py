@@ -14,7 +14,10 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trai
 
 
 def load_model(name: str, labels: int) -> Any:
-    return AutoModelForSequenceClassification.from_pretrained(name, num_labels=labels, attn_implementation="sdpa")
+    """With SDPA where the model has it, which is the default; DeBERTa has none."""
+    return AutoModelForSequenceClassification.from_pretrained(
+        name, num_labels=labels, dtype=torch.float32, ignore_mismatched_sizes=True
+    )
 
 
 def training_arguments(out: str, precision: str, batch_size: int, **more: Any) -> TrainingArguments:

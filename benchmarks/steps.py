@@ -1,4 +1,4 @@
-"""Training steps and prediction on chunks: stance against transformers, in turn, on the same token ids.
+"""Training steps and prediction on chunks or sentences: stance against transformers, in turn, on the same token ids.
 
 The chunks are whole batches, spread evenly over what Trainer's length grouping makes of the training set. `grouped`
 gets them as those batches; `trainer` and `stance` get them shuffled. One more batch warms up, untimed. Dropout is on.
@@ -11,6 +11,7 @@ import pickle
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from stance.config import Settings
 from stance.data.loading import load_corpus
 from stance.data.splits import split_documents
 from stance.model import kernels
+from stance.model.bert import BertConfig
 from stance.model.hardware import DTYPES, Hardware, choose_hardware
 from stance.model.hub import model_folder
 from stance.model.inference import chunk_probabilities
@@ -32,6 +34,7 @@ from stance.text.sentences import Splitter
 from stance.training.distributed import ONE_PROCESS
 from stance.training.loop import add_gradient, initial_state, update_weights
 from stance.training.perspectives import Example, training_examples
+from stance.training.shortcuts import UsedWords
 
 Batches = list[list[Example]]
 
@@ -45,7 +48,10 @@ def now() -> float:
 def choose_batches(options: argparse.Namespace) -> dict[str, Batches]:
     from transformers.trainer_pt_utils import get_length_grouped_indices
 
-    settings, size = Settings(data=options.data, model=options.model, chunk=True), options.batch_size
+    settings, size = (
+        Settings(data=options.data, model=options.model, chunk=True, max_length=options.max_length),
+        options.batch_size,
+    )
     corpus = load_corpus(settings)
     splits = split_documents(corpus.documents, 0, "text")
     passages = encode_splits(splits, settings, Splitter("rules", "en")).passages
@@ -58,7 +64,7 @@ def choose_batches(options: argparse.Namespace) -> dict[str, Batches]:
     chosen = sum(grouped, [])
     shuffled = [chosen[i] for i in np.random.default_rng(0).permutation(len(chosen))]
     mixed = [shuffled[start : start + size] for start in range(0, len(shuffled), size)]
-    return {"grouped": [every[-1], *grouped], "shuffled": [every[-1], *mixed]}
+    return {"grouped": [every[-1], *grouped], "shuffled": [every[-1], *mixed], "all": every}
 
 
 def tokens(batch: list[Example]) -> int:
@@ -71,24 +77,25 @@ def feature(example: Example) -> dict[str, Any]:
     return {
         "input_ids": torch.tensor(ids).long(),
         "token_type_ids": torch.tensor(segments),
+        "attention_mask": torch.ones(len(ids), dtype=torch.long),
         "label": example.target.argmax(),
     }
 
 
-def collate(features: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+def collate(features: list[dict[str, Any]], has_segments: bool) -> dict[str, torch.Tensor]:
     """Dynamic padding, on tensors: faster than transformers' own collator, which pads Python lists."""
     padded = {
         key: torch.nn.utils.rnn.pad_sequence([f[key] for f in features], batch_first=True)
-        for key in ("input_ids", "token_type_ids")
+        for key in ("input_ids", "token_type_ids", "attention_mask")
+        if has_segments or key != "token_type_ids"
     }
-    return padded | {
-        "attention_mask": (padded["input_ids"] != 0).long(),
-        "labels": torch.tensor([f["label"] for f in features]),
-    }
+    return padded | {"labels": torch.tensor([f["label"] for f in features])}
 
 
-def time_stance(folder: Path, batches: Batches, rounds: int, hardware: Hardware) -> list[float]:
-    state = initial_state(load_encoder(folder, 2, 0), hardware)
+def time_stance(folder: Path, batches: Batches, rounds: int, hardware: Hardware, whole_set: Batches) -> list[float]:
+    model = load_encoder(folder, len(batches[0][0].target), 0)
+    model.word = UsedWords(model.word.weight, (example.passage for batch in whole_set for example in batch))
+    state = initial_state(model, hardware)
     state.optimizer.param_groups[0]["lr"] = 4e-5
     marks = []
     for step, batch in enumerate(batches[:1] + batches[1:] * rounds):
@@ -116,7 +123,9 @@ def time_trainer(folder: Path, batches: Batches, rounds: int, hardware: Hardware
     with tempfile.TemporaryDirectory() as out:
         plain = {"num_train_epochs": 1, "save_strategy": "no", "train_sampling_strategy": "sequential"}
         arguments = training_arguments(out, hardware.precision, len(batches[0]), **plain)
-        Trainer(load_model(str(folder), 2), arguments, collate, rows, callbacks=[Clock()]).train()
+        model = load_model(str(folder), len(batches[0][0].target))
+        collator = partial(collate, has_segments=read_config(folder).segments > 1)
+        Trainer(model, arguments, collator, rows, callbacks=[Clock()]).train()
     return marks
 
 
@@ -124,14 +133,14 @@ def time_prediction(folder: Path, batches: Batches, rounds: int, hardware: Hardw
     from benchmarks.peer import load_model
 
     model = (load_encoder(folder, 2, 0) if ours else load_model(str(folder), 2)).to(hardware.device).eval()
-    marks, size = [], len(batches[0])
+    marks, size, has_segments = [], len(batches[0]), read_config(folder).segments > 1
     for examples in [batches[0]] + [sum(batches[1:], [])] * rounds:
         if ours:
             chunk_probabilities(model, [[example.passage] for example in examples], hardware)
         else:
             rows = [feature(example) for example in sorted(examples, key=lambda example: len(example.passage.ids))]
             with torch.inference_mode(), hardware.autocast():
-                inputs = (collate(rows[start : start + size]) for start in range(0, len(rows), size))
+                inputs = (collate(rows[start : start + size], has_segments) for start in range(0, len(rows), size))
                 logits = [
                     model(**{k: v.to(hardware.device) for k, v in x.items() if k != "labels"}).logits for x in inputs
                 ]
@@ -143,13 +152,16 @@ def time_prediction(folder: Path, batches: Batches, rounds: int, hardware: Hardw
 def contend(options: argparse.Namespace, hardware: Hardware) -> None:
     """The child process: one contender's seconds for each round."""
     name = options.contenders[0]
-    batches = pickle.loads(Path(options.batches).read_bytes())["grouped" if name == "grouped" else "shuffled"]
+    chosen = pickle.loads(Path(options.batches).read_bytes())
+    batches = chosen["grouped" if name == "grouped" else "shuffled"]
     given = (model_folder(options.model), batches, options.rounds, hardware)
     kernels.AS_CONVOLUTION &= name != "stance-mkl"
     if name in ("sorted", "stance-predict"):
         marks = time_prediction(*given, ours=name == "stance-predict")
+    elif name.startswith("stance"):
+        marks = time_stance(*given, whole_set=chosen["all"])
     else:
-        marks = (time_stance if name.startswith("stance") else time_trainer)(*given)
+        marks = time_trainer(*given)
     print("\n" + json.dumps([np.diff(marks).tolist(), torch.cuda.max_memory_allocated() / 2**20]))
 
 
@@ -177,7 +189,8 @@ def operations(folder: Path, examples: list[Example]) -> float:
 
 def main() -> None:
     parser = parser_with_data(__doc__)
-    parser.add_argument("--model", default="bert", help="of the BERT kind")
+    parser.add_argument("--model", default="bert")
+    parser.add_argument("--max-length", type=int, default=512)
     parser.add_argument("--precision", default="fp32", choices=("fp32", "bf16"))
     parser.add_argument("--batch-size", type=int, default=8)
     parser.add_argument("--steps", type=int, default=4, help="in a round")
@@ -198,6 +211,7 @@ def main() -> None:
     padding = {
         name: f"{1 - tokens(timed) / sum(len(b) * max(len(e.passage.ids) for e in b) for b in found[1:]):.0%}"
         for name, found in batches.items()
+        if name != "all"
     }
     print(
         f"{options.model}, {options.precision}, batch {options.batch_size}, {torch.get_num_threads()} threads;", end=" "
@@ -216,7 +230,8 @@ def main() -> None:
             if name in ("stance", "stance-predict"):
                 ours, passes = median, 3 if name == "stance" else 1  # the backward pass costs two forward ones
                 share = passes * operations(model_folder(options.model), timed) / median / peak
-                line += f", {share:.0%} of the matmul peak"
+                if isinstance(read_config(model_folder(options.model)), BertConfig):  # whose operations we count
+                    line += f", {share:.0%} of the matmul peak"
             elif ours:
                 line += f"; stance is {median / ours:.2f} times as fast"
             print(line, flush=True)

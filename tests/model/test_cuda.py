@@ -19,10 +19,11 @@ GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 
 @pytest.mark.parametrize("precision, tolerance", [("fp32", 1e-4), ("bf16", 5e-2), ("fp16", 1e-2)])
 @pytest.mark.parametrize("flash", [True, False])
-def test_the_gpu_gives_the_cpus_loss_and_gradient(tmp_path, monkeypatch, precision, tolerance, flash):
+@pytest.mark.parametrize("kind", ["bert", "deberta-v2", "modernbert"])
+def test_the_gpu_gives_the_cpus_loss_and_gradient(tmp_path, monkeypatch, precision, tolerance, flash, kind):
     if not flash:
         monkeypatch.setattr(kernels, "has_flash_attention", lambda device: False)
-    folder = tiny_model(tmp_path, dropout=0.0, width=64, positions=512)
+    folder = tiny_model(tmp_path, kind, dropout=0.0, width=64, positions=512)
     examples = random_examples([5, 512, 130, 64, 2, 300])
     loss, expected = gradient(folder, examples, Hardware(CPU, "fp32"))
     gpu_loss, found = gradient(folder, examples, Hardware(GPU, precision, 600))

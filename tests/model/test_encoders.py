@@ -45,7 +45,7 @@ def test_real_models_give_transformers_logits_in_a_batch_of_mixed_lengths(name):
     passages = encode_documents(
         documents, Tokenizer(folder / "tokenizer.json"), Splitter("rules", "en"), Settings(max_length=longest)
     )
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(folder, **({"pad_token": "[PAD]"} if name == "modernbert" else {}))
     inputs = tokenizer(
         [query] * 3, texts, padding=True, truncation="only_second", max_length=longest, return_tensors="pt"
     )

@@ -32,7 +32,7 @@ def hub(serve, model, tmp_path, monkeypatch):
             return 401, {"X-Error-Code": "GatedRepo" if name == "gated" else "RepoNotFound"}, b""
         if commit not in hub.commits:
             return 404, {"X-Error-Code": "RevisionNotFound"}, b""
-        if name == f"no-{Path(file).stem}":
+        if Path(file).stem.endswith(name.removeprefix("no-")):
             return 404, {} if hub.mirror else {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit}, b""
         body = (hub.commits[commit] / file).read_bytes()
         return 200, {"X-Repo-Commit": commit, "ETag": hashlib.sha1(body).hexdigest()}, body
@@ -53,7 +53,7 @@ def hub(serve, model, tmp_path, monkeypatch):
         ("lab/absent", "the hub has no such model"),
         ("./models/mistyped/path", "no such folder, and that is no name on the hub"),
         ("lab/no-tokenizer", "cannot get tokenizer.json.*no such file"),
-        ("lab/no-model", "cannot get model.safetensors.*no such file"),
+        ("lab/no-model", "cannot get model.safetensors or pytorch_model.bin.*no such file"),
     ],
 )
 def test_each_of_the_hubs_errors_gets_its_own_way_out(hub, name, words):

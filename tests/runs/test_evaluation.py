@@ -1,8 +1,13 @@
 import json
 import shutil
+from collections import Counter
 
+import numpy as np
 import pytest
 
+import stance
+from stance.data.documents import Document
+from stance.runs.evaluation import bootstrap_groups
 from stance.runs.predictions_file import as_cell
 from tests.helpers import (
     INPUTS,
@@ -134,3 +139,25 @@ def test_new_documents_are_read_with_the_runs_column_flags(model, run, tmp_path)
 )
 def test_text_stays_text_and_a_number_a_number_in_a_spreadsheet(value, cell):
     assert as_cell(value) == cell
+
+
+def test_the_bootstrap_draws_what_the_split_drew():
+    documents = [Document("1", "q", "a"), Document("2", "r", " a"), Document("3", "r", "b")]
+    by_text, by_query = bootstrap_groups(documents, "text"), bootstrap_groups(documents, "query")
+    assert by_text[0] == by_text[1] != by_text[2] and by_query[0] != by_query[1] == by_query[2]
+
+
+def test_pool_vote_gives_the_label_that_wins_most_chunks(checkpoint, monkeypatch, tmp_path):
+    chunks = np.array([[0.0, 0.0, 1.0], [0.4, 0.3, 0.3], [0.4, 0.3, 0.3]])
+    monkeypatch.setattr("stance.runs.classifier.chunk_probabilities", lambda *_: [chunks])
+    rows, labels = [{"query": "plan 1?", "text": "The toll is good. " * 14}], []
+    for pool in ("mean", "vote"):
+        stance.evaluate(checkpoint, rows, pool=pool, predictions=tmp_path / "p.jsonl")
+        labels += [row["label"] for row in read_jsonl(tmp_path / "p.jsonl")]
+    assert labels == ["pro", "against"]
+
+
+def test_the_record_counts_the_training_splits_votes(checkpoint):
+    record = json.loads((checkpoint / "run.json").read_text())
+    votes = Counter(vote for row in tiny_rows() if row["id"] in record["splits"]["train"] for vote in row["votes"])
+    assert record["train_votes"] == [votes[label] for label in record["labels"]]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stance.scoring.intervals import rare_labels, score_intervals
-from stance.scoring.metrics import Outcomes, class_scores
+from stance.scoring.metrics import Outcomes, class_scores, mean
 from stance.scoring.summary import summarise
 from stance.studies.comparisons import compare, estimates
 
@@ -54,3 +54,9 @@ def test_with_a_label_of_2_per_cent_the_interval_covers_the_truth_or_the_label_i
             covered.append(low <= truth <= high)
     print(f"coverage with no warning: {np.mean(covered):.3f}")
     assert np.mean(covered) >= 0.92  # 95%, less twice the sampling error of 200 trials
+
+
+def test_an_interval_is_the_middle_95_per_cent():
+    values = np.random.default_rng(0).normal(size=400)
+    low, high = score_intervals(lambda weights: {"mean": mean(values, weights)}, list(range(400)))["mean"]
+    assert (high - low) / 2 == pytest.approx(1.96 * values.std() / 20, rel=0.07)

@@ -5,10 +5,13 @@ import shutil
 import numpy as np
 import pytest
 
+from stance.config import Settings
+from stance.data.documents import Document
 from stance.studies import runner
 from stance.studies.grid import Run, make_grid
 from stance.studies.results import choose_rates
 from stance.text import sentences
+from stance.training.perspectives import targets
 from tests.helpers import snapshot
 
 
@@ -129,3 +132,11 @@ def test_stored_runs_that_are_left_out_are_named_with_the_way_to_include_them(fl
     )
     whole = run(*command, "--seeds", 1, 2, 3)
     assert "0 to make" in whole.err and "left out of" not in whole.err and len(json.loads(whole.out)["runs"]) == 3
+
+
+def test_the_matched_baseline_trains_on_every_document_that_multi_does():
+    settings, tied = (
+        Run("bert", False, "baseline-matched", 1, 0.1).settings(Settings()),
+        Document("1", "q", "t", ("a", "b")),
+    )
+    assert [target.sum() for target in targets(tied, ["a", "b"], settings)] == [1]

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from stance.files import locked
-from tests.helpers import ROOT, python, read_jsonl, snapshot, tiny_flags
+from tests.helpers import ROOT, python, read_jsonl, snapshot, tiny_flags, tiny_model
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="binds gloo to Linux's loopback interface")
 LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
@@ -88,3 +88,15 @@ def test_the_documented_flag_lets_a_long_step_end_before_torchrun_kills_it(flags
     script = ["--no-python", sys.executable, "-c", SLOW_STEP]
     torchrun("--shutdown-timeout", seconds, *script, "train", *flags, "--out", tmp_path)
     assert (tmp_path / "run.json").exists() and (tmp_path / "state.safetensors").exists() == is_saved
+
+
+@pytest.mark.parametrize("kind", ["deberta-v2", "modernbert"])
+def test_two_ranks_follow_one_through_the_best_recipe(kind, data, run, tmp_path):
+    flags = [*tiny_flags(tiny_model(tmp_path / "base", kind), data), "--recipe", "best", "--lr", 1e-4]
+    flags += ["--batch-size", 9, "--micro-batch-tokens", 40, "--no-freeze-words"]  # the last batch leaves a rank empty
+    result = torchrun("train.py", *flags, "--out", tmp_path / "two")
+    assert result.returncode == 0, result.stderr
+    run("train", *flags, "--out", tmp_path / "one")
+    assert read_jsonl(tmp_path / "two/log.jsonl") == [
+        pytest.approx(line, abs=2e-3) for line in read_jsonl(tmp_path / "one/log.jsonl")
+    ]

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -12,7 +13,8 @@ from stance.model.batching import micro_batches, pack
 from stance.model.hardware import Hardware
 from stance.model.pretrained import load_encoder
 from stance.training import loop
-from stance.training.loop import fine_tune, initial_state, learning_rate
+from stance.training.distributed import ONE_PROCESS
+from stance.training.loop import add_gradient, fine_tune, initial_state, learning_rate, update_weights
 from stance.training.perspectives import DocumentExample
 from tests.helpers import CPU, FP32, gradient, random_examples, read_jsonl
 
@@ -96,3 +98,20 @@ def test_every_approach_learns_and_keeps_its_best_epoch(flags, tmp_path, run, ap
     if approach in ("multi", "soft"):  # three votes each, so the mean per vote is the mean per document
         kept = json.loads(run("eval", tmp_path, "--split", "val", "--json", "--precision", "fp32").out)
         assert kept["cross_entropy"] == pytest.approx(record["best"]["val_loss"], abs=1e-5)
+
+
+@pytest.mark.parametrize("loudness", [1e-3, 100.0])
+def test_a_step_is_torchs_clipping_at_one_and_then_adamw(still_model, loudness):
+    state, examples = initial_state(load_encoder(still_model, 3, 0), FP32), random_examples([12, 30])
+    add_gradient(state.model, state, examples, FP32, ONE_PROCESS)
+    gradient = torch.cat([p.grad.mul_(loudness).flatten() for p in state.model.parameters()])
+    assert (gradient.norm() > 1) == (loudness > 1) and update_weights(state)
+    first_moment = torch.cat([state.optimizer.state[p]["exp_avg"].flatten() for p in state.model.parameters()])
+    assert_close(first_moment, 0.1 * gradient / max(1, gradient.norm()), atol=0, rtol=1e-4)
+
+
+@pytest.mark.parametrize("has_dropout", [True, False])
+def test_each_step_draws_its_own_dropout_unless_there_is_none(model, has_dropout):
+    state = replace(initial_state(load_encoder(model, 3, 0).eval(), FP32), has_dropout=has_dropout)
+    list(islice(fine_tune(state, random_examples([30]), [], Settings(max_steps=50, lr=1e-30), FP32), 3))
+    assert len(set(state.losses)) == (3 if has_dropout else 1)

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from stance.scoring.calibration import final_prediction, fit_temperature, softmax, tempered
+from tests.helpers import random_passages
+
+
+@pytest.mark.parametrize("temperature", [0.5, 1.0, 3.0])
+def test_a_known_temperature_is_found(temperature):
+    generator = np.random.default_rng(0)
+    logits = generator.normal(size=(2000, 3))
+    votes = generator.multinomial(5, softmax(logits))
+    assert fit_temperature(softmax(temperature * logits), votes) == pytest.approx(temperature, rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_cross_entropy_never_rises(seed):
+    generator = np.random.default_rng(seed)
+    p, votes = generator.dirichlet([0.1 + seed / 5] * 3, seed + 1), generator.multinomial(2, [1 / 3] * 3, seed + 1)
+    before, after = (-(votes * np.log(q.clip(min=1e-12))).sum() for q in (p, tempered(p, fit_temperature(p, votes))))
+    assert after <= before
+
+
+@pytest.mark.parametrize("documents, confidence", [(1, 0.6), (3, 0.9), (3, 1.0), (5000, 0.9)])
+def test_on_a_tiny_or_perfectly_fitted_set_the_temperature_stays_sane(documents, confidence):
+    p = np.tile([confidence, 1 - confidence], (documents, 1))
+    assert (0.7 if documents < 10 else 0.25) <= fit_temperature(p, np.tile([3, 0], (documents, 1))) <= 1
+
+
+def test_the_temperature_applies_to_the_pooled_prediction():
+    chunks, passages = np.array([[0.9, 0.1], [0.5, 0.5]]), random_passages([10, 10])
+    by_mean, by_logits = (final_prediction(chunks, passages, ["a", "b"], "mean", flag, 0.5) for flag in (False, True))
+    assert by_mean.probabilities["a"] == pytest.approx(0.7**2 / (0.7**2 + 0.3**2))
+    assert by_logits.probabilities["a"] == by_logits.confidence == pytest.approx(0.9)
