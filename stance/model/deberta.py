@@ -53,7 +53,8 @@ def disentangled(
     `rows` has d for each i and j. q and q_far come divided by the root.
     """
     rows = rows[: q.shape[-2], : k.shape[-2]].expand(*q.shape[:-1], -1)  # (..., H, L, L)
-    scores = q @ k.mT + (q @ k_far.mT).gather(-1, rows) + (q_far @ k.mT).gather(-2, rows)
+    scores = (q @ k_far.mT).gather(-1, rows)
+    scores = scores.add_(q @ k.mT).add_((q_far @ k.mT).gather(-2, rows))
     if mask is not None:
         scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
     return dropout(scores.softmax(-1), rate) @ v

@@ -54,16 +54,30 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, -1), sin).to(x.dtype)
 
 
-def neighbourhoods(x: Tensor, reach: int, fill: int = 0) -> Tensor:
-    """(T, ...) -> (T / W, 3 W, ...): each block of W tokens, between the block before it and the block after."""
-    padding = (0, 0) * (x.ndim - 1) + (reach, reach + -len(x) % reach)
-    blocks = F.pad(x, padding, value=fill).unflatten(0, (-1, reach))
-    return torch.cat([blocks[:-2], blocks[1:-1], blocks[2:]], 1)
+class Neighbourhoods(torch.autograd.Function):
+    """(T, ...) -> (T / W, 3 W, ...): each block of W tokens, between the block before it and the block after.
+
+    It is a view in which the blocks overlap. torch's own way back through such a view is slow, so this has its own.
+    """
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, reach: int, fill: int) -> Tensor:
+        context.tokens, context.reach = len(x), reach
+        padded = F.pad(x, (0, 0) * (x.ndim - 1) + (reach, reach + -len(x) % reach), value=fill)
+        return padded.unfold(0, 3 * reach, reach).movedim(-1, 1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        as_before, as_own, as_after = gradient.split(context.reach, 1)
+        total = as_own.clone(memory_format=torch.contiguous_format)
+        total[:-1] += as_before[1:]
+        total[1:] += as_after[:-1]
+        return total.flatten(0, 1)[: context.tokens], None, None
 
 
 def window_mask(batch: Packed, reach: int) -> Tensor:
     """(T / W, 1, W, 3 W): the keys that are within reach of each query, and in its own sequence."""
-    sequences = neighbourhoods(batch.sequences, reach, fill=-1)
+    sequences = Neighbourhoods.apply(batch.sequences, reach, -1)
     place = torch.arange(3 * reach, device=sequences.device)
     is_near = (place[reach:-reach, None] - place).abs() <= reach
     return (is_near & (sequences[:, reach:-reach, None] == sequences[:, None]))[:, None]
@@ -72,8 +86,8 @@ def window_mask(batch: Packed, reach: int) -> Tensor:
 def window_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, rate: float) -> Tensor:
     """One call for the whole row of tokens, whose cost grows as T, not as its square. q, k and v are (T, H, D)."""
     reach = mask.shape[-2]
-    queries = F.pad(q, (0, 0, 0, 0, 0, -len(q) % reach)).unflatten(0, (-1, reach))
-    queries, keys, values = (x.transpose(1, 2) for x in (queries, neighbourhoods(k, reach), neighbourhoods(v, reach)))
+    queries = F.pad(q, (0, 0, 0, 0, 0, -len(q) % reach)).unflatten(0, (-1, reach)).transpose(1, 2)
+    keys, values = (Neighbourhoods.apply(x, reach, 0).transpose(1, 2) for x in (k, v))
     attended = F.scaled_dot_product_attention(queries, keys, values, mask, rate)  # (T / W, H, W, D)
     return attended.transpose(1, 2).flatten(0, 1)[: len(q)]
 
