@@ -11,6 +11,7 @@ from benchmarks.common import Finished, parser_with_data, run_python
 def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--model", default="minilm")
+    parser.add_argument("--only", default="", help="the rows whose title has this in it")
     options = parser.parse_args()
     rows = [json.loads(line) for line in Path(options.data).read_text(encoding="utf-8").split("\n") if line]
     words, chance = " ".join(row["text"] for row in rows).split(), random.Random(0)
@@ -40,11 +41,23 @@ def main() -> None:
             )
             return run_python("eval.py", folder / "100", "--data", path, "--splitter", "stanza")
 
+        def audit_people(votes: int) -> Finished:
+            with open(path := folder / f"{votes}.csv", "w") as file:
+                file.write("text,annotator,label\n")
+                for document in range(votes // 10):
+                    truth = chance.choice("abc")
+                    for person in chance.sample(range(votes // 100), 10):
+                        file.write(f"text {document},p{person},{chance.choice(truth * 4 + 'abc')}\n")
+            return run_python("-m", "stance", "audit", path)
+
         for title, command, size in [
+            ("audit, votes at 100 an annotator", audit_people, 100_000),
             ("audit, documents of 50 words", audit, 10_000),
             ("train one epoch, documents of 50 words", train, 100),
             ("chunk and predict one document, words", predict, 10_000),
         ]:
+            if options.only not in title:
+                continue
             small, large = command(size), command(10 * size)
             print(
                 f"{title}: {size:,} -> {10 * size:,}: {small.seconds:.1f} -> {large.seconds:.1f} s "

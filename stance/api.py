@@ -7,6 +7,8 @@ torch is imported late, because `audit` never needs it.
 import os
 import textwrap
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Never, Unpack
 
 from stance.config import (
@@ -27,7 +29,8 @@ from stance.data.cleaning import Corpus
 from stance.data.formats.memory import DataFrame, table_from_memory
 from stance.data.formats.rows import Columns, Table
 from stance.data.loading import load_corpus, why_untrainable
-from stance.data.named import NAMED_SETS
+from stance.data.named import is_named_set
+from stance.data.people import read_groups
 from stance.data.sample import NOTICE
 from stance.data.splits import Splits, split_documents
 from stance.errors import InputError, listed, warn
@@ -36,17 +39,20 @@ from stance.options import (
     AnyPath,
     AuditOptions,
     EvaluateOptions,
+    SplittingOptions,
     StudyOptions,
     TrainOptions,
     as_path,
     checked,
     library_call,
 )
+from stance.reports.audit_page import audit_report
 from stance.reports.results import Results
 from stance.reports.terminal import show_columns, show_short_audit
 from stance.runs.auditing import Audit, audit_corpus
 from stance.runs.checkpoint import RUN, check_ours, read_finished_run
 from stance.runs.outputs import output_file
+from stance.runs.people import Crowd, write_documents
 from stance.runs.predictions_file import write_predictions
 from stance.runs.record import RunRecord, goes_beyond_the_paper, recorded_settings
 from stance.runs.selection import recorded_split, whole_file
@@ -57,6 +63,10 @@ if TYPE_CHECKING:
     from stance.runs.evaluation import Evaluation
 
 Data = AnyPath | Iterable[Mapping[str, Any]] | DataFrame | None  # a file, a folder, a named set, rows, or the sample
+WHO_VOTED = (
+    "needs to know who voted. Give --annotator-column NAME or, "
+    "if each column of votes is one person's, --columns-are-annotators"
+)
 
 
 def audit(data: Data = None, **options: Unpack[AuditOptions]) -> Audit:
@@ -68,11 +78,30 @@ def audit_in_full(data: Data, options: AuditOptions) -> tuple[Audit, Columns, Se
     options = checked(options, AuditOptions)
     with library_call(options.get("quiet", False)):
         settings, table = settings_for(data, options, takes=AuditOptions.__annotations__)
+        people, group_by = options.get("annotators"), options.get("group_by")
+        if (people is None) != (group_by is None):
+            raise InputError("give --annotators FILE and --group-by COLUMN together")
+        inputs = [settings.data, settings.join, people and os.fspath(people)]
+        documents = output_file("--documents", options.get("documents"), (".jsonl", ".csv"), inputs)
+        report = output_file("--report", options.get("report"), (".html", ".htm"), inputs)
         corpus = load_corpus(settings, table)
         splits = split_documents(corpus.documents, settings.split_seed, settings.split_by)
         if problem := why_untrainable(corpus, splits, settings):
             warn(f"training would refuse this: {problem}")
-        return audit_corpus(corpus, splits, settings.max_length), corpus.columns, settings
+
+        crowd, group_of = Crowd(corpus), None
+        if people is not None and group_by is not None:
+            if not crowd.ballots.names:
+                raise InputError(f"--group-by {WHO_VOTED}")
+            group_of = read_groups(Path(people), group_by, crowd.ballots.names, settings.encoding)
+        found = audit_corpus(corpus, splits, settings.max_length, crowd, group_of)
+        if documents:
+            write_documents(documents, crowd)
+            note(f"wrote {len(corpus.documents):,} rows to {documents}")
+        if report:
+            write_text(report, audit_report(found, crowd, settings.data, group_by))
+            note(f"wrote {report}")
+        return found, corpus.columns, settings
 
 
 def train(data: Data = None, out: AnyPath = "ckpt", **options: Unpack[TrainOptions]) -> "Classifier":
@@ -104,7 +133,12 @@ def train_in_full(data: Data, out: AnyPath, options: TrainOptions) -> RunRecord:
         with join_ranks(hardware.device) as ranks:
             corpus, splits = ranks.on_rank_zero(lambda: training_data(settings, table))
             record = run_experiment(settings, corpus, splits, out, hardware, overwrite=overwrite, ranks=ranks)
-        if settings.data not in (None, *NAMED_SETS) and "recipe" not in options and not goes_beyond_the_paper(settings):
+        if (
+            settings.data is not None
+            and not is_named_set(settings.data)
+            and "recipe" not in options
+            and not goes_beyond_the_paper(settings)
+        ):
             note("this was the paper's recipe; on short texts, --recipe best is usually more accurate")
         return record
 
@@ -214,7 +248,8 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
         settings, table = settings_for(data, options)
         grid = make_grid(options, preset_for(settings.data, options))
         warn_of_language(settings, (run.model for run in grid))
-        corpus, splits = training_data(settings, table)
+        is_personal = any(run.approach == "personal" for run in grid)
+        corpus, splits = training_data(replace(settings, approach="personal") if is_personal else settings, table)
         results = conduct_study(settings, grid, corpus, splits, out, options.get("overwrite", False))
         note(f"wrote results.json, results.md and report.html in {out}")
         return results
@@ -230,7 +265,7 @@ def source_of(data: Data) -> tuple[str | None, Table | None]:
 
 
 def settings_for(
-    data: Data, options: AuditOptions, takes: Collection[str] = SETTING_NAMES
+    data: Data, options: SplittingOptions, takes: Collection[str] = SETTING_NAMES
 ) -> tuple[Settings, Table | None]:
     """The paper's defaults under the options. In between are the sample's preset, and then the recipe."""
     source, table = source_of(data)
@@ -262,5 +297,7 @@ def training_data(settings: Settings, table: Table | None) -> tuple[Corpus, Spli
     splits = split_documents(corpus.documents, settings.split_seed, settings.split_by)
     if problem := why_untrainable(corpus, splits, settings):
         raise InputError(problem)
+    if settings.approach == "personal" and not any(document.annotators for document in splits["train"]):
+        raise InputError(f"--approach personal {WHO_VOTED}")
     note(show_short_audit(audit_corpus(corpus, splits, settings.max_length), corpus.columns))
     return corpus, splits

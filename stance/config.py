@@ -18,7 +18,7 @@ MODELS = {
     "modernbert": "answerdotai/ModernBERT-base",
 }
 MULTILINGUAL = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"  # those above are all English
-APPROACHES = ("baseline", "multi", "soft", "disputed")
+APPROACHES = ("baseline", "multi", "soft", "disputed", "personal")
 POOLS = ("mean", "vote")
 SPLITS = ("train", "val", "test")
 IN_MEMORY = "<rows in memory>"  # stands for the data, where Python handed it over
@@ -30,6 +30,7 @@ COLUMN_SETTINGS = (
     "count_columns",
     "id_column",
     "annotator_column",
+    "columns_are_annotators",
     "query",
 )
 READING = (*COLUMN_SETTINGS, "ignore_columns", "skip", "join", "map_labels", "several_choices", "encoding")
@@ -103,7 +104,7 @@ class Settings:
     """The defaults are the paper's recipe (section 3.2)."""
 
     data: str | None = flag(
-        None, "a file, a folder of split files, gwsd, hs-brexit or narrative-frames (default: a synthetic sample)"
+        None, "a file, a folder of split files, or a named set such as gwsd (default: a synthetic sample)"
     )
     recipe: str = flag(
         "paper", "sets other flags: the paper's; the most accurate; that without fine-tuning", choices=tuple(RECIPES)
@@ -145,6 +146,7 @@ class Settings:
     count_columns: list[str] | None = flag(None, "columns that each count or mark one label", nargs="+", metavar="NAME")
     id_column: str | None = flag(None, "the column that holds the document's id", metavar="NAME")
     annotator_column: str | None = flag(None, "the column that says who voted", metavar="NAME")
+    columns_are_annotators: bool = switch(False, "each column of votes is one person's throughout")
     ignore_columns: list[str] | None = flag(None, "columns that play no role", nargs="+", metavar="NAME")
     skip: list[str] | None = flag(None, "leave out rows whose cell matches", nargs="+", metavar="COLUMN=PATTERN")
     join: str | None = flag(None, "add this table's columns, by the one column that both have", metavar="FILE")

@@ -13,7 +13,7 @@ from stance.files import is_utf8
 from stance.typecheck import mismatch
 
 AnyPath = str | os.PathLike[str]
-Approach = Literal["baseline", "multi", "soft", "disputed"]
+Approach = Literal["baseline", "multi", "soft", "disputed", "personal"]
 Options = TypeVar("Options")
 
 
@@ -24,6 +24,7 @@ class ReadingOptions(TypedDict, total=False):
     count_columns: Sequence[str] | None
     id_column: str | None
     annotator_column: str | None
+    columns_are_annotators: bool
     ignore_columns: Sequence[str] | None
     skip: Sequence[str] | Mapping[str, str] | None
     join: AnyPath | None
@@ -34,11 +35,18 @@ class ReadingOptions(TypedDict, total=False):
     quiet: bool
 
 
-class AuditOptions(ReadingOptions, total=False):
+class SplittingOptions(ReadingOptions, total=False):
     max_length: int
     split_seed: int
     split_by: Literal["text", "query"]
     max_doc_words: int
+
+
+class AuditOptions(SplittingOptions, total=False):
+    documents: AnyPath | None
+    report: AnyPath | None
+    annotators: AnyPath | None
+    group_by: str | None
 
 
 class ComputingOptions(TypedDict, total=False):
@@ -49,7 +57,7 @@ class ComputingOptions(TypedDict, total=False):
     micro_batch_tokens: int | None
 
 
-class TrainOptions(AuditOptions, ComputingOptions, total=False):
+class TrainOptions(SplittingOptions, ComputingOptions, total=False):
     approach: Approach
     model: AnyPath
     epochs: int

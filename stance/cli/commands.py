@@ -12,6 +12,7 @@ from stance.console import say
 from stance.errors import InputError
 from stance.model.hub import model_folder
 from stance.options import AuditOptions, EvaluateOptions, StudyOptions, TrainOptions
+from stance.reports.people import show_people
 from stance.reports.tables import markdown_tables
 from stance.reports.terminal import counted, show_audit, show_chunks, show_scores
 from stance.scoring.ratings import in_reading_order
@@ -29,7 +30,7 @@ def run_audit(json: bool, data: str | None = None, **options: Unpack[AuditOption
     if json:
         say_json(found)
     else:
-        say(show_audit(found, files, settings.max_length))
+        say(f"{show_audit(found, files, settings.max_length)}\n\n{show_people(found)}".rstrip())
     return 0
 
 

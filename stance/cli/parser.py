@@ -11,7 +11,7 @@ from stance import __version__
 from stance.config import APPROACHES, POOLS, READING, SETTING_NAMES, SPLITS, Settings, dashed
 from stance.errors import InputError, listed, warn
 
-SELECTS_DATA = ("data", *READING, "split", "split_seed", "split_by", "max_doc_words")
+SELECTS_DATA = ("data", *READING, "split", "split_seed", "split_by", "max_doc_words", "annotators", "group_by")
 
 
 class Store(argparse.Action):
@@ -85,6 +85,10 @@ def build_parser() -> Parser:
 
     audit = command("audit", "Show what training would see in a data set, without training.")
     audit.add_argument("data", nargs="?", help="as train's --data (default: the synthetic sample)")
+    audit.add_argument("--documents", type=Path, metavar="FILE", help="write them, least certain first: .csv or .jsonl")
+    audit.add_argument("--report", type=Path, metavar="FILE.html", help="write a report that opens in a browser")
+    audit.add_argument("--annotators", type=Path, metavar="FILE", help="a table with a row for each annotator")
+    audit.add_argument("--group-by", metavar="COLUMN", help="the column of that table whose groups to compare")
     add_settings(audit, ["max_length", "split_seed", "split_by", "max_doc_words", *READING])
 
     study = command("study", "Train a grid of runs, compare them fairly and write a report. The same command resumes.")

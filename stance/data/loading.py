@@ -13,7 +13,7 @@ from stance.data.formats.reading import read_file, read_rows
 from stance.data.formats.reshaping import skip_lines, split_pattern
 from stance.data.formats.rows import SKIPPED, Line, Source, Table
 from stance.data.labels import relabel, warn_of_odd_labels
-from stance.data.named import NAMED_SETS, read_named
+from stance.data.named import NAMED_SETS, is_named_set, read_named
 from stance.data.sample import sample_rows
 from stance.data.splits import Splits
 from stance.errors import InputError, listed, warn
@@ -23,7 +23,7 @@ def read_source(settings: Settings, table: Table | None = None, optional: Collec
     """`table` has the rows, where they came from memory. The settings in `optional` apply only where they fit."""
     if table is not None:
         source = read_rows(table, settings, optional)
-    elif settings.data is None or settings.data in NAMED_SETS:
+    elif settings.data is None or is_named_set(settings.data):
         source = read_built_in(settings, optional)
     elif not settings.data or not Path(settings.data).exists():
         raise InputError(f"{settings.data!r} does not exist. Give a file, a folder, or one of {', '.join(NAMED_SETS)}")

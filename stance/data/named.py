@@ -9,6 +9,7 @@ import sys
 import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from stance.config import Settings
@@ -18,7 +19,7 @@ from stance.data.formats.columns import known_names, named
 from stance.data.formats.folders import read_split_files
 from stance.data.formats.reading import read_rows
 from stance.data.formats.reshaping import skip_lines, split_pattern
-from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote
+from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote, squeeze
 from stance.data.formats.tables import read_table
 from stance.errors import InputError
 from stance.files import read_json, read_text, replacing
@@ -37,7 +38,7 @@ FRAME_QUESTIONS = {  # the six well-balanced questions of the Narrative Frames c
 }
 
 
-def read_gwsd(folder: Path, skip: list[str]) -> Source:
+def read_gwsd(folder: Path, skip: list[str], with_people: bool = False) -> Source:
     """Rows whose sent_id starts with 's' are attention checks. Upstream has a test set and no validation set."""
     settings = Settings(query="Climate change is a serious concern", ignore_columns=["sent_id"], skip=skip)
     table, _, _ = skip_lines(read_table(folder / "GWSD.tsv", settings.encoding, known_names(settings)), ["sent_id=s*"])
@@ -46,12 +47,27 @@ def read_gwsd(folder: Path, skip: list[str]) -> Source:
     )
     source = read_rows(table, settings)
     rows = [row._replace(split="test" if held_out[row.line or 0] == "True" else "train") for row in source.rows]
-    return replace(source, rows=rows)
+    return replace(source, rows=with_workers(rows, table) if with_people else rows)
 
 
-def read_hs_brexit(folder: Path, skip: list[str]) -> Source:
+def with_workers(rows: list[Row], table: Table) -> list[Row]:
+    """A column of votes is one worker within a round and batch. A worker's second vote on a sentence is dropped."""
+    cells = {line.number: dict(zip(table.header, line.cells, strict=False)) for line in table.lines}
+    signed, seen = [], set()
+    for row in rows:
+        line, votes = cells[row.line or 0], []
+        for slot in range(8):
+            worker, label = f"round{line['round']}_batch{line['batch']}_worker{slot}", as_label(line[f"worker_{slot}"])
+            if label and not row.no_vote and (worker, squeeze(row.text)) not in seen:
+                votes.append(Vote(label, worker))
+                seen.add((worker, squeeze(row.text)))
+        signed.append(row._replace(votes=tuple(votes)))
+    return signed
+
+
+def read_lewidi(name: str, folder: Path, skip: list[str]) -> Source:
     names = {"train": "train", "val": "dev", "test": "test"}
-    files = {split: folder / f"HS-Brexit_{name}.json" for split, name in names.items()}
+    files = {split: folder / f"{name}_{part}.json" for split, part in names.items()}
     return read_split_files(files, Settings(skip=skip))
 
 
@@ -90,6 +106,7 @@ class NamedSet:
 
 
 BREXIT, FOLD = "LeWiDi_2-2023/HS-Brexit_dataset", "experiments/data_splits_raw"
+MD = "LeWiDi_2-2023/MD-Agreement_dataset"
 NAMED_SETS = {
     "gwsd": NamedSet(
         "Please cite Luo, Card and Jurafsky (2020), github.com/yiweiluo/GWStance. Licence: none stated.",
@@ -106,7 +123,18 @@ NAMED_SETS = {
             "HS-Brexit_dev.json": (BREXIT, "77c17f95985cbb6db47ffcda637e717a9074f2660e15b5c0c1f9006f50da60a7"),
             "HS-Brexit_test.json": (BREXIT, "24e5e1615818ff6e3b96e50245cfe10636ef8ec0ea51f2c2a60acb68858fd195"),
         },
-        read_hs_brexit,
+        partial(read_lewidi, "HS-Brexit"),
+    ),
+    "md-agreement": NamedSet(
+        "Please cite Leonardelli et al. (2021) and the LeWiDi 2023 shared task, "
+        "github.com/Le-Wi-Di/le-wi-di.github.io. Licence: none stated.",
+        "Le-Wi-Di/le-wi-di.github.io/45d7b06e4c36b59472d6bdf9281f7f1e395eb0e0",
+        {
+            "MD-Agreement_train.json": (MD, "0b100595f7d10fd9b4624c647af2888597472b2dea90643dc788278714f57a6d"),
+            "MD-Agreement_dev.json": (MD, "b42b6b54015589504de259241e14c17ff605baab4eb146effcb17a95fbfd69f5"),
+            "MD-Agreement_test.json": (MD, "a30f185ece8bc99a45ce50e0311593ee1a6882a816c93f6915cabd368f3fad53"),
+        },
+        partial(read_lewidi, "MD-Agreement"),
     ),
     "narrative-frames": NamedSet(
         "Please cite Frermann et al. (ACL 2023), github.com/phenixace/narrative-framing. "
@@ -122,6 +150,14 @@ NAMED_SETS = {
         read_narrative_frames,
     ),
 }
+NAMED_SETS["gwsd-people"] = replace(NAMED_SETS["gwsd"], read=partial(read_gwsd, with_people=True))
+
+
+def is_named_set(data: str | None) -> bool:
+    """A user's own file or folder wins over a name that release 1.0.0 did not have."""
+    if data not in NAMED_SETS:
+        return False
+    return data in ("gwsd", "hs-brexit", "narrative-frames") or not Path(data).exists()
 
 
 def cache_folder() -> Path:
@@ -132,7 +168,7 @@ def cache_folder() -> Path:
 
 
 def read_named(name: str, skip: list[str]) -> Source:
-    data_set, folder = NAMED_SETS[name], cache_folder() / name
+    data_set, folder = NAMED_SETS[name], cache_folder() / name.removesuffix("-people")  # the same file as gwsd
     note(f"{name}: {data_set.credit}")
     fetch(data_set, folder)
     return data_set.read(folder, skip)

@@ -5,6 +5,7 @@ Charts place things in per cent and keep their words in HTML, so that they fit a
 
 from collections.abc import Iterable, Sequence
 from html import escape
+from importlib.resources import files
 
 from stance.console import printable
 
@@ -85,3 +86,17 @@ def scatter(points: Iterable[tuple[float, float]], most: float, x_name: str, y_n
         role="img",
         aria_label=f"{y_name} against {x_name}",
     )
+
+
+def section(title: str, how_to_read: str, *body: Markup) -> Markup:
+    return tag("section", tag("h2", title), tag("p", how_to_read, class_="note"), *body)
+
+
+def page(title: str, body: list[Markup]) -> str:
+    head = Markup(
+        '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+    )
+    style = Markup(files("stance.reports").joinpath("report.css").read_text(encoding="utf-8"))
+    whole = tag("html", tag("head", head, tag("title", title), tag("style", style)), tag("body", *body), lang="en")
+    return f"<!doctype html>\n{whole}\n"

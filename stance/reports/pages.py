@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from pathlib import PurePath
 
 import numpy as np
@@ -11,7 +10,8 @@ from stance.data.cleaning import Corpus
 from stance.data.documents import Document
 from stance.reports import tables
 from stance.reports.findings import findings, mean_of
-from stance.reports.markup import INK, Markup, bars, colour, interval_mark, panels, scatter, table, tag
+from stance.reports.labels import MOST_LABELS, labels_section
+from stance.reports.markup import INK, Markup, bars, colour, interval_mark, page, panels, scatter, section, table, tag
 from stance.reports.results import Results, ScoredRun, build_results
 from stance.reports.tables import by_level, systems
 from stance.reports.terminal import AGAINST_VOTES, ON_A_SCALE, TABLE_1, counted, figure
@@ -20,7 +20,7 @@ from stance.scoring.pooling import Prediction
 from stance.scoring.ratings import in_reading_order
 
 # A report stays readable, and small, whatever the data. The JSON has everything.
-MOST_LABELS, MOST_QUERIES, MOST_POINTS, MOST_DOCUMENTS, MOST_CHUNKS = 20, 100, 500, 3, 12
+MOST_QUERIES, MOST_POINTS, MOST_DOCUMENTS, MOST_CHUNKS = 100, 500, 3, 12
 
 
 def eval_report(evaluation: Evaluation) -> str:
@@ -64,17 +64,7 @@ def study_report(
         queries_section(results),
         documents_section(results, test, first_seed, in_reading_order(labels)),
     ]
-    head = Markup(
-        '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-    )
-    style = Markup(files("stance.reports").joinpath("report.css").read_text(encoding="utf-8"))
-    page = tag("html", tag("head", head, tag("title", title), tag("style", style)), tag("body", *body), lang="en")
-    return f"<!doctype html>\n{page}\n"
-
-
-def section(title: str, how_to_read: str, *body: Markup) -> Markup:
-    return tag("section", tag("h2", title), tag("p", how_to_read, class_="note"), *body)
+    return page(title, body)
 
 
 def scores_section(results: Results) -> Markup:
@@ -101,6 +91,7 @@ def scores_section(results: Results) -> Markup:
         tag("p", "Against all the votes, ties included. Lower is better, except for the correlation.", class_="note"),
         scores(AGAINST_VOTES),
         *as_ratings,
+        table(tables.vote_rows(results)) if tables.vote_rows(results) else Markup(),
         tag("details", tag("summary", "Seeds, steps and learning rates"), table(tables.recipe_rows(results))),
     )
 
@@ -132,31 +123,6 @@ def comparisons_section(results: Results) -> Markup:
         "One that crosses the dashed line at zero does not tell the two apart, which is no proof that they are equal."
     )
     return section("Comparisons", how_to_read, panels(figures)) if figures else Markup()
-
-
-def labels_section(corpus: Corpus, labels: list[str]) -> Markup:
-    def distribution(counts: Counter[str | None]) -> Markup:
-        total, most = counts.total(), max(counts.values())
-        common = {label for label, _ in counts.most_common(MOST_LABELS)}
-        shown: list[tuple[str | None, str, str]] = [
-            (label, label, colour(k)) for k, label in enumerate(labels) if label in common
-        ]
-        if None in counts:
-            shown.append((None, "(tie)", "#444"))
-        return bars(
-            (name, counts[key] / most, f"{counts[key]:,} ({counts[key] / total:.0%})", fill)
-            for key, name, fill in shown
-        )
-
-    voted = [document for document in corpus.documents if document.votes]
-    return section(
-        "Labels",
-        f"The paper's two distributions, over all {len(voted):,} documents with votes.",
-        panels([
-            ("All votes", distribution(Counter(vote for document in voted for vote in document.votes))),
-            ("Majority label", distribution(Counter(document.majority for document in voted))),
-        ]),
-    )  # fmt: skip
 
 
 def confusion_section(results: Results, labels: list[str]) -> Markup:

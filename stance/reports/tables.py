@@ -8,7 +8,7 @@ import numpy as np
 from stance.data.sample import NOTICE
 from stance.errors import listed
 from stance.reports.results import Comparison, Results, RunName, ScoredRun
-from stance.reports.terminal import AGAINST_VOTES, ON_A_SCALE, TABLE_1, figure
+from stance.reports.terminal import AGAINST_VOTES, BY_VOTE, ON_A_SCALE, TABLE_1, figure
 from stance.scoring.intervals import rare_labels
 from stance.scoring.summary import AGREEMENT_LEVELS, headline_figure
 
@@ -54,6 +54,16 @@ def score_rows(results: Results, columns: dict[str, str]) -> Rows:
         if columns.keys() & found.keys():
             rows.append([REFERENCES[name], "", "", *(figure(key, found.get(key)) for key in columns)])
     return rows
+
+
+def vote_rows(results: Results) -> Rows:
+    """Over single votes, which is where `personal` differs from `soft`."""
+    if all(run["approach"] != "personal" for run in results["runs"]):
+        return []
+    return [["System", "Accuracy per vote", "Cross-entropy per vote"]] + [
+        [name, *(spread(key, [headline_figure(run["metrics"], key) for run in runs]) for key in BY_VOTE)]
+        for name, runs in systems(results).items()
+    ]
 
 
 def recipe_rows(results: Results) -> Rows:
@@ -136,6 +146,7 @@ def markdown_tables(results: Results) -> str:
     tables = [
         score_rows(results, TABLE_1 | {key: AGAINST_VOTES[key] for key in ("cross_entropy", "entropy_correlation")}),
         score_rows(results, ON_A_SCALE) if "mae" in first else [],
+        vote_rows(results),
         comparison_rows(results),
         agreement_rows(results),
         recipe_rows(results),

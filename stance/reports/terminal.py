@@ -20,8 +20,9 @@ AGAINST_VOTES = {
     "entropy_correlation": "Entropy correlation",
 }
 ON_A_SCALE = {"mae": "Mean absolute error", "spearman": "Spearman", "wasserstein": "Wasserstein"}
+BY_VOTE = {"vote_accuracy": "Accuracy", "vote_cross_entropy": "Cross-entropy"}
 MOST_BARS = 20
-PER_CENT = ("accuracy", "precision", "recall", "f1")
+PER_CENT = ("accuracy", "precision", "recall", "f1", "vote_accuracy")
 
 
 def figure(key: str, value: float | None) -> str:
@@ -70,11 +71,13 @@ def show_scores(metrics: Scores, settings: Settings) -> str:
         )
 
     run = [settings.approach, settings.model, "yes" if settings.chunk else "no"]
+    by_vote = [rows(BY_VOTE, [""], ["each vote, for its annotator"])] if settings.approach == "personal" else []
     as_ratings = [rows(ON_A_SCALE, [""], ["as ratings"])] if "mae" in metrics else []
     return "\n\n".join([
         rows(TABLE_1, ["Approach", "Model", "Chunking"], run),
         rows(AGAINST_VOTES, [""], ["against all votes"]),
         *as_ratings,
+        *by_vote,
         f"Documents: {metrics['documents']:,}. Tied, and left out of Acc. to F1: {metrics['ties']:,}.",
     ])  # fmt: skip
 

@@ -9,6 +9,7 @@ from stance.data.cleaning import Corpus
 from stance.data.documents import vote_counts
 from stance.data.splits import Splits
 from stance.errors import warn
+from stance.runs.people import AnnotatorRecord, Crowd, GroupRecord
 from stance.scoring.agreement import agreement, fleiss_kappa, krippendorff_alpha
 from stance.scoring.ratings import interval_alpha, ordinal_alpha, scale_of
 
@@ -39,11 +40,17 @@ class Audit(TypedDict):
     fleiss_kappa: float | None
     krippendorff_alpha: float | None
     agreement: float | None
+    annotators: dict[str, AnnotatorRecord]
+    groups: NotRequired[dict[str, GroupRecord]]  # these two with --group-by
+    annotators_without_group: NotRequired[list[str]]
     krippendorff_alpha_ordinal: NotRequired[float | None]  # these two for a rating scale
     krippendorff_alpha_interval: NotRequired[float | None]
 
 
-def audit_corpus(corpus: Corpus, splits: Splits, max_length: int) -> Audit:
+def audit_corpus(
+    corpus: Corpus, splits: Splits, max_length: int, crowd: Crowd | None = None, group_of: dict[str, str] | None = None
+) -> Audit:
+    """Without a `crowd`, it says nothing of annotators: training has no need of that."""
     documents, labels = corpus.documents, corpus.labels
     counts = vote_counts(documents, labels)
     majorities = Counter(document.majority for document in documents)
@@ -68,7 +75,11 @@ def audit_corpus(corpus: Corpus, splits: Splits, max_length: int) -> Audit:
         fleiss_kappa=fleiss_kappa(counts),
         krippendorff_alpha=krippendorff_alpha(counts),
         agreement=agreement(counts),
+        annotators=crowd.annotators() if crowd else {},
     )
+    if crowd and group_of is not None:
+        found["groups"] = crowd.groups(group_of)
+        found["annotators_without_group"] = [name for name in crowd.ballots.names if name not in group_of]
     values = scale_of(labels)
     if values is not None:
         found["krippendorff_alpha_ordinal"] = ordinal_alpha(counts, values)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from stance.config import Settings
 from stance.data.documents import Document, digest
+from stance.data.formats.reshaping import as_key
 from stance.errors import listed, warn
 from stance.runs.record import WorkRecord
 from stance.scoring.intervals import rare_labels
@@ -54,3 +55,10 @@ def warn_of_weak_intervals(scores: Scores, groups: list[str], split_by: str) -> 
             f"{listed(rare)}, the majority of at most {max(rare.values())} documents. "
             "Score more, or merge labels"
         )
+
+
+def warn_of_new_annotators(documents: list[Document], known: Collection[str]) -> None:
+    people = Counter(as_key(person) for document in documents for person in document.annotators)
+    votes = sum(len(document.votes) for document in documents)
+    if unknown := votes - sum(people[person] for person in known):
+        warn(f"{unknown:,} of {votes:,} votes are by nobody whom the model knows, and get the shared prediction")

@@ -15,7 +15,8 @@ from stance.runs.base_model import base_differences
 from stance.runs.record import RunRecord, check_fits_corpus, differences, read_record, recorded_settings
 
 RUN, STATE, LOG, WEIGHTS = "run.json", "state.safetensors", "log.jsonl", "model.safetensors"
-RUN_FILES = (STATE, WEIGHTS, LOG, "config.json", "tokenizer.json", "tokenizer_config.json")
+ANNOTATORS = "annotators.json"
+RUN_FILES = (STATE, WEIGHTS, LOG, ANNOTATORS, "config.json", "tokenizer.json", "tokenizer_config.json")
 
 
 def read_finished_run(folder: Path) -> RunRecord:

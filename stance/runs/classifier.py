@@ -13,16 +13,19 @@ from stance.data.documents import Document
 from stance.data.formats.cells import as_text
 from stance.data.formats.columns import usual_role
 from stance.data.formats.memory import DataFrame
+from stance.data.formats.reshaping import as_key
 from stance.data.formats.rows import squeeze
-from stance.errors import InputError
+from stance.errors import InputError, listed
 from stance.model.hardware import choose_hardware
 from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder
 from stance.options import EvaluateOptions, library_call
+from stance.runs.ballots import read_departures
 from stance.runs.cautions import warn_of_cut_texts, warn_of_new_queries
 from stance.runs.checkpoint import read_finished_run
 from stance.runs.record import RunRecord, recorded_settings
 from stance.scoring.calibration import final_prediction
+from stance.scoring.personal import Departure, for_annotator
 from stance.scoring.pooling import Prediction
 from stance.text.passages import Passage, encode_documents, query_fits
 from stance.text.sentences import Splitter
@@ -32,7 +35,7 @@ from stance.text.tokenizer import Tokenizer
 class Classifier:
     """What `load` and `train` return. It cuts or chunks a text as its training run did.
 
-    `labels`, `predict` and `predict_many` are its interface.
+    `labels`, `annotators`, `predict` and `predict_many` are its interface.
     """
 
     def __init__(
@@ -49,6 +52,8 @@ class Classifier:
             raise InputError(f"pool must be one of {', '.join(POOLS)}, not {pool!r}")
         self._folder, self._record = folder.absolute(), read_finished_run(folder)
         self.labels: list[str] = list(self._record["labels"])
+        self._departures = read_departures(folder, self.labels)
+        self.annotators: list[str] = list(self._departures)
         self._pool, self._quiet = pool, quiet
         self._settings = replace(
             recorded_settings(self._record),
@@ -64,20 +69,36 @@ class Classifier:
         self._splitter = Splitter(self._settings.splitter, self._settings.language)
         self._model = load_encoder(folder, len(self.labels)).to(self._hardware.device)
 
-    def predict(self, query: str, text: str) -> Prediction:
-        """The stance of one text on one query. Give "" as the query if the model was trained without any."""
-        return self.predict_many([(query, text)])[0]
+    def predict(self, query: str, text: str, annotator: str | int | None = None) -> Prediction:
+        """The stance of one text on one query. Give "" as the query if the model was trained without any.
 
-    def predict_many(self, pairs: Iterable[Sequence[str]] | np.ndarray | DataFrame) -> list[Prediction]:
+        With one of `annotators`, it is the vote that this person would give.
+        """
+        return self.predict_many([(query, text)], annotator)[0]
+
+    def predict_many(
+        self, pairs: Iterable[Sequence[str]] | np.ndarray | DataFrame, annotator: str | int | None = None
+    ) -> list[Prediction]:
         """A prediction for each (query, text), in order. It is faster than `predict` in a loop.
 
         An array or a DataFrame has two columns: the query and then the text, unless their names say otherwise.
         """
+        if annotator is not None and as_key(annotator) not in self._departures:
+            known = (
+                f"It knows {listed(self.annotators)}"
+                if self.annotators
+                else "Only train's --approach personal learns any"
+            )
+            raise InputError(f"this model does not know the annotator {annotator!r}. {known}")
         documents = [as_document(pair, number) for number, pair in enumerate(each_pair(pairs))]
         with library_call(self._quiet):
             predictions = predict_documents(self, documents)
             warn_of_new_queries(self._record, documents)
-            return list(predictions.values())
+            if annotator is None:
+                return list(predictions.values())
+            return [
+                for_annotator(prediction, self._departures[as_key(annotator)]) for prediction in predictions.values()
+            ]
 
 
 def each_pair(pairs: Any) -> Iterable[object]:
@@ -138,6 +159,10 @@ class Predictions(Mapping[str, Prediction]):
 
     def __len__(self) -> int:
         return len(self.chunks)
+
+
+def departures_of(classifier: Classifier) -> dict[str, Departure]:
+    return classifier._departures
 
 
 def settings_of(classifier: Classifier) -> Settings:

@@ -8,11 +8,13 @@ import numpy as np
 from stance.config import Settings
 from stance.data.documents import Document, digest, vote_counts
 from stance.errors import warn
-from stance.runs.cautions import warn_of_new_queries, warn_of_weak_intervals
-from stance.runs.classifier import Classifier, checkpoint_of, predict_documents, settings_of, takes_query
+from stance.runs.ballots import ballots_of
+from stance.runs.cautions import warn_of_new_annotators, warn_of_new_queries, warn_of_weak_intervals
+from stance.runs.classifier import Classifier, checkpoint_of, departures_of, predict_documents, settings_of, takes_query
 from stance.runs.record import RunRecord
 from stance.runs.selection import Selection
 from stance.scoring.metrics import Outcomes
+from stance.scoring.personal import Departure
 from stance.scoring.pooling import Prediction
 from stance.scoring.summary import Scores, summarise
 
@@ -39,7 +41,9 @@ def evaluate_selection(classifier: Classifier, selection: Selection) -> Evaluati
             record, documents, [digest(d.query) for d in selection.corpus.documents if d.id in trained_on]
         )
     outcomes = outcomes_of(voted, predictions, classifier.labels)
-    scores = score(outcomes, voted, classifier.labels, settings.split_by)
+    scores = score(outcomes, voted, classifier.labels, settings.split_by, departures_of(classifier))
+    if settings.approach == "personal":
+        warn_of_new_annotators(voted, classifier.annotators)
     warn_of_weak_intervals(scores, bootstrap_groups(voted, settings.split_by), settings.split_by)
     return Evaluation(record, settings, selection, predictions, scores)
 
@@ -76,7 +80,8 @@ def bootstrap_groups(documents: list[Document], split_by: str) -> list[str]:
     return [document.query if split_by == "query" else document.text_key for document in documents]
 
 
-def score(outcomes: Outcomes, documents: list[Document], labels: list[str], split_by: str) -> Scores:
-    return summarise(
-        outcomes, labels, [document.query for document in documents], bootstrap_groups(documents, split_by)
-    )
+def score(
+    outcomes: Outcomes, documents: list[Document], labels: list[str], split_by: str, departures: Mapping[str, Departure]
+) -> Scores:
+    queries, groups = [document.query for document in documents], bootstrap_groups(documents, split_by)
+    return summarise(outcomes, labels, queries, groups, ballots_of(documents, labels), departures)

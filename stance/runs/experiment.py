@@ -13,18 +13,16 @@ import torch
 from stance.config import MODELS, Settings
 from stance.console import note, progress_bar
 from stance.data.cleaning import Corpus
-from stance.data.documents import Document, vote_counts
 from stance.data.splits import Splits
 from stance.errors import Diverged, InputError
 from stance.model.hardware import Hardware
 from stance.model.hub import commit_of, model_folder
-from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder, read_config
 from stance.runs.base_model import describe_base
 from stance.runs.checkpoint import STATE, claimed
+from stance.runs.finishing import Finishing
 from stance.runs.record import BaseModelRecord, HardwareRecord, RunRecord, run_record, work_record
 from stance.runs.resume import begin, finish, keep_saving, publish, read_state, restore, save_state
-from stance.scoring.calibration import fit_temperature
 from stance.text.passages import Passage, encode_documents
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer
@@ -123,17 +121,11 @@ def run_experiment(
             other_precision = "" if hardware.precision == "fp32" else "--precision fp32, or "
             raise InputError(f"{error}; {kept}. Try {other_precision}a lower --lr, in another --out") from None
 
-        best, temperature = best_epoch(state.log), 1.0
-        state.optimizer.state.clear()  # calibrating opens the best epoch's weights, which can have this memory
-        if settings.calibrate:
-            known = (
-                head.validation if head and best["step"] == 0 and len(head.validation) == len(splits["val"]) else None
-            )
-            calibrate = partial(
-                validation_temperature, out, splits["val"], encoded, corpus.labels, plan, hardware, known
-            )
-            temperature = ranks.on_rank_zero(calibrate)
-        record = describe(best, temperature)
+        best = best_epoch(state.log)
+        state.optimizer.state.clear()  # what follows may open the best epoch's weights, which can have this memory
+        at_hand = None if plan.steps else head  # after any step, a resumed run must come to the same digits
+        finishing = Finishing(out, splits, encoded.passages, corpus.labels, plan, hardware, at_hand)
+        record = describe(best, ranks.on_rank_zero(partial(finishing.fit, settings)))
         ranks.on_rank_zero(lambda: finish(record, out))
         return record
 
@@ -154,25 +146,6 @@ def train_and_save(
         with closing(with_progress(steps, state.step, plan.steps)) as shown:
             keep_saving(shown, plan.steps, out, ranks)
     return head
-
-
-def validation_temperature(
-    out: Path,
-    documents: list[Document],
-    encoded: Encoded,
-    labels: list[str],
-    plan: Plan,
-    hardware: Hardware,
-    pooled: np.ndarray | None,
-) -> float:
-    """Fitted to all the validation votes, whatever the approach. `pooled` has the predictions, if they are at hand."""
-    if pooled is None:
-        passages = encoded.passages["val"]
-        by_chunk = chunk_probabilities(load_encoder(out, len(labels)).to(hardware.device), passages, hardware)
-        pooled = np.stack([plan.pool(*document) for document in zip(by_chunk, passages, strict=True)])
-    temperature = fit_temperature(pooled, vote_counts(documents, labels))
-    note(f"temperature {temperature:g}, fitted on {len(documents):,} validation documents")
-    return temperature
 
 
 def own_random_state(device: torch.device) -> AbstractContextManager[None]:

@@ -1,8 +1,6 @@
-"""Predictions as JSON Lines, or as a CSV file in which users' text stays text."""
+"""A row of predictions for each row of the input."""
 
-import csv
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
@@ -11,12 +9,11 @@ import numpy as np
 
 from stance.data.cleaning import Entry
 from stance.errors import InputError
-from stance.files import read_text, replacing
+from stance.files import read_text
+from stance.runs.outputs import write_rows
 from stance.scoring.pooling import ChunkPrediction, Prediction
 from stance.scoring.ratings import scale_of
 from stance.typecheck import mismatch
-
-NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 class StoredChunk(TypedDict):
@@ -39,26 +36,15 @@ def write_predictions(
 ) -> None:
     """A row for each entry. `predictions` goes by the id of the entry's document."""
     values = scale_of(labels)
-    rows = (prediction_row(entry, predictions, values) for entry in entries)
-    with (
-        replacing(path) as scratch,
-        open(scratch, "w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        if path.suffix.lower() != ".csv":
-            file.writelines(json.dumps(row) + "\n" for row in rows)
-            return
-        optional = {
-            "reason": any(entry.reason for entry in entries),
-            "line": True,
-            "file": any(entry.file for entry in entries),
-            "expected": values is not None,
-        }
-        columns = ["id", "query", "label", "probabilities", "confidence", "votes"]
-        columns += [column for column, is_needed in optional.items() if is_needed]
-        file.write("\ufeff")  # the mark tells Excel that this is UTF-8
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows([as_cell(row.get(column)) for column in columns] for row in rows)
+    optional = {
+        "reason": any(entry.reason for entry in entries),
+        "line": True,
+        "file": any(entry.file for entry in entries),
+        "expected": values is not None,
+    }
+    columns = ["id", "query", "label", "probabilities", "confidence", "votes"]
+    columns += [column for column, is_needed in optional.items() if is_needed]
+    write_rows(path, columns, (prediction_row(entry, predictions, values) for entry in entries))
 
 
 def prediction_row(entry: Entry, predictions: Mapping[str, Prediction], values: np.ndarray | None) -> dict[str, object]:
@@ -78,16 +64,6 @@ def prediction_row(entry: Entry, predictions: Mapping[str, Prediction], values: 
     if values is not None:
         row["expected"] = expected
     return row
-
-
-def as_cell(value: object) -> object:
-    """A spreadsheet runs a cell that begins with =, +, - or @. An apostrophe stops that; a number needs none."""
-    if isinstance(value, dict | list):
-        value = json.dumps(value, ensure_ascii=False)
-    if not isinstance(value, str) or NUMBER.fullmatch(value):
-        return value
-    # Where the list separator is a semicolon or a tab, a new cell begins after each one, and after a line break.
-    return re.sub(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+\-@])""", "'", value)
 
 
 def read_predictions(path: Path, labels: list[str]) -> dict[str, Prediction]:

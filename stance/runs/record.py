@@ -12,7 +12,7 @@ from stance import __version__
 from stance.config import BEYOND_THE_PAPER, IN_MEMORY, SPLITS, Settings, dashed, overridden
 from stance.data.cleaning import Corpus
 from stance.data.documents import digest, vote_counts
-from stance.data.named import NAMED_SETS
+from stance.data.named import is_named_set
 from stance.data.splits import Splits
 from stance.errors import InputError, listed
 from stance.files import read_json
@@ -82,7 +82,7 @@ Stored = TypeVar("Stored", bound=WorkRecord)
 
 def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: str, format: int = 1) -> WorkRecord:
     source = settings.data
-    if source is not None and source not in (IN_MEMORY, *NAMED_SETS):
+    if source is not None and source != IN_MEMORY and not is_named_set(source):
         source = str(Path(source).absolute())
     if settings.join is not None:
         settings = replace(settings, join=str(Path(settings.join).absolute()))

@@ -41,3 +41,10 @@ def rare_labels(sizes: dict[str, int]) -> dict[str, int]:
     """
     total = sum(sizes.values())
     return {label: size for label, size in sizes.items() if size < 10 or size < min(RARE_UNDER, total / 10)}
+
+
+def t_quantile(freedom: float, level: float = 0.95) -> float:
+    """The t for which P(|T| < t) = level. With t = sqrt(freedom) tan(a), the density of a is cos(a)^(freedom - 1)."""
+    angles = np.linspace(0, np.pi / 2, 20_001)
+    density = np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1)
+    return float(np.sqrt(freedom) * np.tan(np.interp(level, density.cumsum() / density.sum(), angles[1:])))

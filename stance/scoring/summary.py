@@ -1,13 +1,14 @@
 """Every score of one model, with its intervals and breakdowns: the record that `eval --json` prints."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 
+from stance.scoring.annotators import Ballots, anonymous_ballots
 from stance.scoring.intervals import score_intervals
 from stance.scoring.metrics import TIE, Outcomes, class_scores, defined, mean, scores
+from stance.scoring.personal import Departure, vote_scores
 from stance.scoring.ratings import rating_scorer, scale_of
 
 AGREEMENT_LEVELS = ("unanimous", "strong", "weak", "tie", "single")
@@ -43,6 +44,8 @@ class Scores(TypedDict):
     jsd: float | None
     tvd: float | None
     entropy_correlation: float | None
+    vote_accuracy: float | None
+    vote_cross_entropy: float | None
     per_class: dict[str, ClassScores]
     confusion: Confusion
     by_query: dict[str, GroupScores]
@@ -53,10 +56,19 @@ class Scores(TypedDict):
     wasserstein: NotRequired[float | None]
 
 
-def summarise(outcomes: Outcomes, labels: list[str], queries: list[str], groups: list[str]) -> Scores:
+def summarise(
+    outcomes: Outcomes,
+    labels: list[str],
+    queries: list[str],
+    groups: list[str],
+    ballots: Ballots | None = None,
+    departures: Mapping[str, Departure] | None = None,
+) -> Scores:
     """`groups` names each document's unit of resampling."""
     headline = {key: defined(value) for key, value in scores(outcomes).items()}
     clear = outcomes.gold != TIE
+    by_vote = vote_scores(outcomes, ballots or anonymous_ballots(outcomes.votes), departures or {})
+    headline |= {key: defined(value) for key, value in by_vote(np.ones(len(clear))).items()}
     matrix = np.zeros((len(labels), len(labels)), dtype=int)
     np.add.at(matrix, (outcomes.gold[clear], outcomes.predicted[clear]), 1)
     by_class = class_scores(outcomes, np.ones(len(clear)))
@@ -73,6 +85,8 @@ def summarise(outcomes: Outcomes, labels: list[str], queries: list[str], groups:
         jsd=headline["jsd"],
         tvd=headline["tvd"],
         entropy_correlation=headline["entropy_correlation"],
+        vote_accuracy=headline["vote_accuracy"],
+        vote_cross_entropy=headline["vote_cross_entropy"],
         per_class={
             label: ClassScores(
                 n=int(matrix[k].sum()),
@@ -85,7 +99,7 @@ def summarise(outcomes: Outcomes, labels: list[str], queries: list[str], groups:
         confusion=Confusion(labels=list(labels), matrix=matrix.tolist()),
         by_query=breakdown(outcomes, queries),
         by_agreement={level: by_level[level] for level in AGREEMENT_LEVELS if level in by_level},
-        intervals=score_intervals(partial(scores, outcomes), groups),
+        intervals=score_intervals(lambda weights: scores(outcomes, weights) | by_vote(weights), groups),
     )
     values = scale_of(labels)
     if values is not None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stance.reports.results import Comparison, Difference, Pairing
-from stance.scoring.intervals import RESAMPLES, resamples
+from stance.scoring.intervals import RESAMPLES, resamples, t_quantile
 from stance.scoring.metrics import Outcomes, defined, scores
 from stance.studies.grid import MATCHED
 
@@ -33,13 +33,6 @@ def estimates(system: list[Outcomes], groups: list[str], count: int = RESAMPLES)
     whole = np.array(table(None))  # (metrics, seeds)
     drawn = np.array([table(weights) for weights in resamples(groups, count)]).reshape(-1, *whole.shape).mean(2)
     return {metric: Estimate(whole[m], drawn[:, m], len(set(groups))) for m, metric in enumerate(HIGHER_IS_BETTER)}
-
-
-def t_quantile(freedom: float, level: float = 0.95) -> float:
-    """The t for which P(|T| < t) = level. With t = sqrt(freedom) tan(a), the density of a is cos(a)^(freedom - 1)."""
-    angles = np.linspace(0, np.pi / 2, 20_001)
-    density = np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1)
-    return float(np.sqrt(freedom) * np.tan(np.interp(level, density.cumsum() / density.sum(), angles[1:])))
 
 
 def compare(a: Estimate, b: Estimate, higher_is_better: bool) -> Difference:

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from stance.data.documents import Document
-from stance.errors import InputError
+from stance.errors import InputError, warn
 from stance.reports.results import FailedRun, Results, ScoredRun, SearchedRun, build_results
+from stance.runs.ballots import read_departures
 from stance.runs.cautions import warn_of_weak_intervals
+from stance.runs.checkpoint import ANNOTATORS
 from stance.runs.evaluation import bootstrap_groups, outcomes_of, score
 from stance.runs.predictions_file import read_predictions
 from stance.runs.record import WorkRecord, recorded_settings
@@ -51,7 +53,11 @@ def gather(
         raw = tempered(outcomes.probabilities, 1 / stored[run].get("temperature", 1.0))
         untempered = replace(outcomes, probabilities=raw)
         systems.setdefault((run.model, run.chunk, run.approach), []).append(untempered)
-        runs.append(ScoredRun(**run.keys, steps=stored[run]["steps"], metrics=score(outcomes, test, labels, split_by)))
+        departures = read_departures(folders[run], labels)
+        if run.approach == "personal" and not departures:
+            warn(f"{folders[run] / ANNOTATORS} is gone, so that run's scores over single votes are the shared model's")
+        metrics = score(outcomes, test, labels, split_by, departures)
+        runs.append(ScoredRun(**run.keys, steps=stored[run]["steps"], metrics=metrics))
     warn_of_weak_intervals(runs[0]["metrics"], bootstrap_groups(test, split_by), split_by)
     comparisons = all_comparisons(systems, bootstrap_groups(test, split_by))
     search = [SearchedRun(**run.keys, val_loss=loss) for run, loss in losses.items()]

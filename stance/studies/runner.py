@@ -13,7 +13,7 @@ from stance.errors import InputError
 from stance.files import LOCK, PARTIAL, read_json, write_json
 from stance.model.hardware import choose_hardware
 from stance.runs.base_model import base_differences
-from stance.runs.checkpoint import LOG, RUN, RUN_FILES
+from stance.runs.checkpoint import ANNOTATORS, LOG, RUN, RUN_FILES
 from stance.runs.classifier import Classifier, Predictions
 from stance.runs.experiment import Encoded, Precedent, encode_splits, run_experiment
 from stance.runs.predictions_file import write_predictions
@@ -107,7 +107,7 @@ class Runner:
 
 def drop_weights(folder: Path) -> None:
     for name in (*RUN_FILES, RUN):
-        if name != LOG:
+        if name not in (LOG, ANNOTATORS):
             (folder / name).unlink(missing_ok=True)
 
 

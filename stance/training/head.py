@@ -30,7 +30,7 @@ class FittedHead(NamedTuple):
     bias: Tensor  # (K,)
     train_loss: float
     val_loss: float
-    validation: np.ndarray  # (documents, K) its pooled predictions
+    logits: dict[int, np.ndarray]  # (K,) for each passage that was read, by its id()
 
 
 def passages_of(example: Example | DocumentExample) -> list[Passage]:
@@ -71,12 +71,13 @@ def fit_head(
             pooled = np.stack([pool(p, document.passages) for p, document in zip(by_chunk, validation, strict=True)])
             train_loss = vote_loss(x @ weight.T + bias, votes).item() / votes.sum().item()
             val_loss = float(-(val_votes * np.log(pooled.clip(min=1e-12))).sum() / val_votes.sum())
-            heads.append(FittedHead(weight.float(), bias.float(), train_loss, val_loss, pooled))
+            heads.append(FittedHead(weight.float(), bias.float(), train_loss, val_loss, {}))
         return min(heads, key=lambda head: head.val_loss)
 
     head = ranks.on_rank_zero(choose)
     model.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
-    return head
+    weight, bias = head.weight.double().numpy(), head.bias.double().numpy()
+    return head._replace(logits={key: weight @ row + bias for key, row in features.items()})
 
 
 def logistic_regression(x: Tensor, votes: Tensor, strength: float) -> tuple[Tensor, Tensor]:

@@ -6,6 +6,7 @@ A target is a row of vote counts. For the votes pro, pro, neutral and the labels
     multi      (0, 0, 1), (0, 0, 1), (0, 1, 0)    the document once for each annotator
     soft       (0, 1, 2)                          multi's three examples in one forward pass
     disputed   as multi where the top votes tie, else as baseline (the paper's future work)
+    personal   as soft; personal.py then learns how each annotator departs from it
 """
 
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ def targets(document: Document, labels: list[str], settings: Settings) -> list[n
         return np.array([votes.count(label) for label in labels], dtype=np.float32)
 
     is_tied = document.majority is None
-    if settings.approach == "soft":
+    if settings.approach in ("soft", "personal"):
         return [counts(*document.votes)]
     if settings.approach == "multi" or (settings.approach == "disputed" and is_tied):
         return [counts(vote) for vote in sorted(document.votes)]

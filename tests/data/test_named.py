@@ -1,16 +1,18 @@
 import hashlib
 import json
+import shutil
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+import stance
 from stance.config import Settings
 from stance.data import named
 from stance.data.formats.reading import read_file
 from stance.data.loading import load_corpus
-from tests.helpers import INPUTS
+from tests.helpers import INPUTS, ROOT
 
 
 @pytest.fixture
@@ -98,3 +100,24 @@ def test_a_set_is_downloaded_once_with_its_citation_and_checked_each_time(server
 def test_a_failed_download_leaves_nothing_and_says_where_the_files_go(server, refused, tmp_path, fault):
     server.fault = fault
     assert f"/up/sub/b.jsonl as {tmp_path / 'cache/gwsd/sub/b.jsonl'}" in refused("audit", "gwsd")
+
+
+def test_gwsd_people_has_the_prepared_files_votes_under_upstreams_names(cache):
+    ours, prepared = (
+        load_corpus(Settings(data=data)).documents for data in ("gwsd-people", str(cache / "gwsd-people.jsonl"))
+    )
+    assert {d.key: sorted(d.votes) for d in ours} == {d.key: sorted(d.votes) for d in prepared}
+    people = {person for document in ours for person in document.annotators}
+    assert len(people) == 400 and "round1_batch0_worker0" in people and stance.audit("gwsd")["annotators"] == {}
+
+
+def test_md_agreement_and_a_folder_of_that_name(cache, tmp_path, monkeypatch):
+    found = stance.audit("md-agreement")
+    assert (found["documents"], round(found["krippendorff_alpha"], 4), len(found["annotators"])) == (
+        10_753,
+        0.3587,
+        819,
+    )
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "tests/exports/doccano_per_user", "md-agreement")
+    assert stance.audit("md-agreement")["documents"] == 10

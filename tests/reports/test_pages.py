@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+import stance
 from stance.cli.main import main
 from tests.helpers import tiny_flags, tiny_rows, write_jsonl
 
@@ -44,6 +45,27 @@ def study(tmp_path_factory, model):
     return folder / "study"
 
 
+@pytest.fixture(scope="module")
+def audit(tmp_path_factory):
+    folder, people = tmp_path_factory.mktemp("audit"), [f"{number}{NASTY}" for number in range(6)]
+    rows = [
+        {"id": f"{n}{NASTY}", "query": "<i>?", "text": f"{NASTY} {n} {'w' * 300}"}
+        | {"votes": {person: ["<img/>", "no"][(n + (person == people[0])) % 2] for person in people}}
+        for n in range(60)
+    ]
+    table = write_jsonl(folder / "people.jsonl", [{"id": p, NASTY: f"{n % 2}{NASTY}"} for n, p in enumerate(people)])
+    stance.audit(rows, annotators=table, group_by=NASTY, report=folder / "report.html")
+    return folder
+
+
+def test_the_audits_report_has_every_section_and_names_who_stands_out(audit):
+    page = html.unescape((audit / "report.html").read_text(encoding="utf-8"))
+    titles = ["Agreement", "Labels", "Annotators", f"Groups, by {NASTY}", "The most disputed documents"]
+    assert (
+        re.findall("<h2>(.*?)</h2>", page) == titles and "One stands out" in page and "swaps '<img/>' and 'no'" in page
+    )
+
+
 def test_the_report_has_every_section_and_loads_nothing(study):
     page = (study / "report.html").read_text(encoding="utf-8")
     assert re.findall("<h2>(.*?)</h2>", page) == SECTIONS and "<svg" in page
@@ -56,11 +78,12 @@ def test_users_names_stay_text_in_markdown(study):
 
 
 @pytest.mark.parametrize("width", [360, 1200])
-def test_in_chromium_the_page_fits_its_screen_and_text_stays_text(study, tmp_path, width):
+@pytest.mark.parametrize("kind", ["study", "audit"])
+def test_in_chromium_the_page_fits_its_screen_and_text_stays_text(request, tmp_path, width, kind):
     browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if not browser:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
-    report = html.escape((study / "report.html").read_text(encoding="utf-8"))
+    report = html.escape((request.getfixturevalue(kind) / "report.html").read_text(encoding="utf-8"))
     (tmp_path / "probe.html").write_text(PROBE.format(width=width, report=report), encoding="utf-8")
     quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync"]
     quiet += [

@@ -8,7 +8,7 @@ import pytest
 import stance
 from stance.data.documents import Document
 from stance.runs.evaluation import bootstrap_groups
-from stance.runs.predictions_file import as_cell
+from stance.runs.outputs import as_cell
 from tests.helpers import (
     INPUTS,
     read_csv,
@@ -20,7 +20,8 @@ from tests.helpers import (
 )
 
 KEYS = (
-    "documents ties accuracy precision recall f1 confidence cross_entropy jsd tvd entropy_correlation per_class "
+    "documents ties accuracy precision recall f1 confidence cross_entropy jsd tvd entropy_correlation "
+    "vote_accuracy vote_cross_entropy per_class "
     "confusion by_query by_agreement intervals"
 )
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from stance.scoring.intervals import t_quantile
 from stance.scoring.metrics import Outcomes
-from stance.studies.comparisons import Estimate, compare, estimates, t_quantile
+from stance.studies.comparisons import Estimate, compare, estimates
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 2.6, 4, 30, 5000])

@@ -6,8 +6,9 @@ import sys
 import pytest
 import torch
 
+import stance
 from stance.files import locked
-from tests.helpers import ROOT, python, read_jsonl, snapshot, tiny_flags, tiny_model
+from tests.helpers import ROOT, python, read_jsonl, snapshot, tiny_flags, tiny_model, tiny_rows, write_jsonl
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="binds gloo to Linux's loopback interface")
 LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
@@ -91,8 +92,10 @@ def test_the_documented_flag_lets_a_long_step_end_before_torchrun_kills_it(flags
 
 
 @pytest.mark.parametrize("kind", ["deberta-v2", "modernbert"])
-def test_two_ranks_follow_one_through_the_best_recipe(kind, data, run, tmp_path):
+def test_two_ranks_follow_one_through_the_best_recipe(kind, run, tmp_path):
+    data = write_jsonl(tmp_path / "d.jsonl", [row | {"annotators": list("xyz")} for row in tiny_rows()])
     flags = [*tiny_flags(tiny_model(tmp_path / "base", kind), data), "--recipe", "best", "--lr", 1e-4]
+    flags += ["--approach", "personal"]
     flags += ["--batch-size", 9, "--micro-batch-tokens", 40, "--no-freeze-words"]  # the last batch leaves a rank empty
     result = torchrun("train.py", *flags, "--out", tmp_path / "two")
     assert result.returncode == 0, result.stderr
@@ -100,3 +103,5 @@ def test_two_ranks_follow_one_through_the_best_recipe(kind, data, run, tmp_path)
     assert read_jsonl(tmp_path / "two/log.jsonl") == [
         pytest.approx(line, abs=2e-3) for line in read_jsonl(tmp_path / "one/log.jsonl")
     ]
+    two, one = (stance.evaluate(tmp_path / name)["vote_cross_entropy"] for name in ("two", "one"))
+    assert two == pytest.approx(one, abs=0.01) and stance.load(tmp_path / "two").annotators == list("xyz")

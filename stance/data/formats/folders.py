@@ -61,7 +61,11 @@ def read_split_files(files: dict[str, Path], settings: Settings, optional: Colle
     sources = {}
     for split, path in files.items():
         # A shared task's test file has no votes.
-        may_lack = ("vote_columns", "count_columns", "annotator_column") if split == "test" and len(files) > 1 else ()
+        may_lack = (
+            ("vote_columns", "count_columns", "annotator_column", "columns_are_annotators")
+            if split == "test" and len(files) > 1
+            else ()
+        )
         sources[path] = read_file(path, settings, (*optional, *may_lack))
     warn_of_files_without_votes(sources, ", and a split that is missing is drawn from the training file")
 

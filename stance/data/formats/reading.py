@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stance.config import Settings, dashed
-from stance.data.formats.cells import as_list, as_shown, as_split, as_text, is_words, plain
+from stance.data.formats.cells import as_list, as_shown, as_split, as_text, decoded, is_words, plain
 from stance.data.formats.columns import (
     SETTINGS,
     VOTE_LISTS,
@@ -33,6 +33,7 @@ from stance.data.formats.votes import (
     cell_votes,
     labels_of_columns,
     labels_repeat_in_cells,
+    one_vote,
 )
 from stance.errors import InputError, listed
 
@@ -53,6 +54,7 @@ class RowReader:
         self.is_list = len(votes) == 1 and holds_vote_lists(self.table, votes[0])
         self.count_labels = labels_of_columns([header[column] for column in self.roles.get("counts", [])])
         self.counted = 0
+        self.column_people = dict(zip(votes, names_of(self.table, votes), strict=True))
         self.only_query = squeeze(as_text(self.settings.query))
         self.needed = max(min(self.roles[role]) for role in ("text", "query", "votes") if role in self.roles)
 
@@ -116,6 +118,8 @@ class RowReader:
         columns, choices = self.roles.get("votes", []), self.settings.several_choices
         votes = [vote for column in columns for vote in cell_votes(cells[column], separated=self.is_list)]
         people = self.people(cells, separated=len(votes) > 1)
+        if self.settings.columns_are_annotators:
+            people, votes = [], [one_vote(self.one_persons(cells[c]), name) for c, name in self.column_people.items()]
         is_unsigned = any(vote.label and not vote.annotator for vote in votes)
 
         is_one_persons = len(people) == 1 or (not people and self.platform.lists_are_ticks)
@@ -129,6 +133,10 @@ class RowReader:
             if vote.also and not choices:
                 raise InputError(f"one vote ticks several labels ({listed(vote.labels)}). Give {SEVERAL_CHOICES}")
         return [vote for vote in votes if vote.label]
+
+    def one_persons(self, cell: object) -> object:
+        cell = decoded(cell)
+        return cell if isinstance(cell, dict) else as_list(cell, separated=False)
 
     def unmatched(self, votes: int, people: int) -> InputError:
         ways = []
@@ -189,6 +197,12 @@ def read_rows(table: Table, settings: Settings, optional: Collection[str] = (), 
     platform = platform_of(table)
     table = with_nested_fields(table, [name for role in SETTINGS for name in flagged_names(settings, role)])
     roles = find_columns(table, platform, settings, optional)
+    if settings.columns_are_annotators and (len(roles.get("votes", [])) < 2 or "annotator" in roles):
+        if "columns_are_annotators" not in optional:
+            raise InputError(
+                f"{table.name}: --columns-are-annotators needs two or more --vote-columns, and no column of names"
+            )
+        settings = replace(settings, columns_are_annotators=False)
 
     reader = RowReader(table, roles, platform, settings, person if could_be_one_persons(table, roles) else "")
     rows = []
