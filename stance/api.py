@@ -162,6 +162,8 @@ def load(
         raise InputError(
             f"load has no option {listed(unknown)}. It has device, precision, splitter, pool, chunk and quiet"
         )
+    if problem := mismatch(chunk, bool | None, "chunk"):
+        raise InputError(problem)
     with library_call(quiet):
         from stance.runs.classifier import Classifier
 

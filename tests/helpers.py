@@ -175,16 +175,16 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
-def assert_holds(found, stored):
+def assert_holds(found, stored, within=1e-5):
     """Everything that was stored is still there. A later release may add keys."""
     if isinstance(stored, dict):
         for key in stored:
-            assert_holds(found[key], stored[key])
+            assert_holds(found[key], stored[key], within)
     elif isinstance(stored, list):
         for pair in zip(found, stored, strict=True):
-            assert_holds(*pair)
+            assert_holds(*pair, within)
     else:
-        assert found == pytest.approx(stored, abs=1e-5)
+        assert found == pytest.approx(stored, abs=within)
 
 
 @cache

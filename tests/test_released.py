@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from safetensors.torch import load_file
@@ -13,6 +14,7 @@ from stance.data.documents import digest
 from stance.data.loading import load_corpus
 from stance.data.named import NAMED_SETS
 from stance.data.splits import split_documents
+from stance.runs.resume import read_state
 from tests.helpers import INPUTS, ROOT, assert_holds, flags_of, read_jsonl
 
 FORMAT_1 = ROOT / "tests" / "format-1"  # written by release 1.0.0, and never to be written again
@@ -146,3 +148,16 @@ def test_data_keeps_its_fingerprint_and_its_split(request, monkeypatch, name, pi
     corpus = load_corpus(Settings(data=name if name in NAMED_SETS else str(INPUTS / name)))
     ids = [document.id for split in split_documents(corpus.documents, 0, "text").values() for document in split]
     assert {"fingerprint": corpus.fingerprint, "split": digest(*ids)} == pinned
+
+
+@pytest.mark.parametrize("name", ["segments", "deberta", "modernbert"])
+def test_a_format_2_run_predicts_the_same_and_resumes_to_the_same(name, tmp_path, monkeypatch, no_network):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/format-2", tmp_path / "copy"))
+    expected = json.loads(Path(name, "expected.json").read_text())
+    assert json.loads(Path(name, "unfinished/run.json").read_text())["format"] == 2
+    assert read_state(Path(name, "unfinished"))[1]["step"] == 5
+    for run in ("finished", "unfinished"):
+        model = stance.train("data.jsonl", Path(name, run), **expected["options"])
+        scores = stance.evaluate(model, predictions="found.jsonl")
+        assert scores["vote_cross_entropy"] == pytest.approx(expected["vote_cross_entropy"], abs=1e-4)
+        assert_holds(read_jsonl("found.jsonl"), read_jsonl(Path(name, "predictions.jsonl")), within=1e-4)

@@ -15,7 +15,7 @@ from stance.runs.auditing import Audit
 from stance.runs.people import AnnotatorRecord, Crowd, GroupRecord, Lean
 from stance.scoring.ratings import in_reading_order
 
-MOST_DOTS, MOST_ROWS, MOST_DISPUTED, MOST_CHARACTERS = 2000, 25, 15, 700
+MOST_DOTS, MOST_ROWS, MOST_DISPUTED, MOST_CHARACTERS = 2000, 12, 15, 700
 
 
 def audit_report(found: Audit, crowd: Crowd, source: str | None, group_by: str | None) -> str:
@@ -46,21 +46,24 @@ def annotators_section(annotators: dict[str, AnnotatorRecord]) -> Markup:
     shown = usual[:: len(usual) // MOST_DOTS + 1] + [record for record in compared if record["stands_out"]]
     chart = annotator_chart([(r["votes"], r["agreement"] or 0, bool(r["stands_out"])) for r in shown])
     rows = annotator_rows(annotators, MOST_ROWS)
+    rest = len(unusual(annotators)) - MOST_ROWS
     return section(
         "Annotators",
         f"Each dot is an annotator; orange ones stand out. {PERSPECTIVE}",
         tag("p", annotator_summary(annotators)),
         chart,
         table(rows, "people") if len(rows) > 1 else Markup(),
+        tag("p", f"And {rest:,} more, whom audit --json names.", class_="note") if rest > 0 else Markup(),
     )
 
 
 def annotator_chart(points: list[tuple[int, float, bool]]) -> Markup:
     """Agreement against the number of votes, on a logarithmic axis: with few votes, it scatters by luck alone."""
-    most = max([10, *(votes for votes, _, _ in points)])
+    counts = [votes for votes, _, _ in points] or [1]
+    least, most = min(counts), max(*counts, 2 * min(counts))
 
     def x(votes: int) -> str:
-        return f"{45 + 240 * math.log(votes) / math.log(most):.1f}"
+        return f"{55 + 225 * math.log(votes / least) / math.log(most / least):.1f}"
 
     dots = (
         tag(
@@ -73,13 +76,13 @@ def annotator_chart(points: list[tuple[int, float, bool]]) -> Markup:
         )
         for votes, share, odd in points
     )
-    ticks = [10**power for power in range(len(str(most))) if 2 * 10**power <= most] + [most]
+    ticks = sorted({least, round(math.sqrt(least * most)), most})
     return tag(
         "svg",
         tag("path", d="M40 10V170H290", fill="none", stroke="#666"),
         *dots,
         *(tag("text", f"{tick:,}", x=x(tick), y=185) for tick in ticks),
-        *(tag("text", f"{share}%", x=24, y=174 - 1.6 * share) for share in (0, 50, 100)),
+        *(tag("text", f"{share}%", x=22, y=174 - 1.6 * share) for share in (0, 50, 100)),
         tag("text", "votes given", x=165, y=202),
         tag("text", "agreement", transform="translate(9 130) rotate(-90)"),
         viewBox="0 0 300 208",
