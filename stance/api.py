@@ -5,28 +5,16 @@ torch is imported late, because `audit` never needs it.
 """
 
 import os
-import textwrap
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Never, Unpack
+from typing import TYPE_CHECKING, Literal, Never, Unpack
 
 from stance.config import (
-    IN_MEMORY,
-    MODELS,
-    MULTILINGUAL,
     READING,
-    RECIPES,
-    SAMPLE_PRESET,
-    SETTING_NAMES,
     SPLITS,
     Settings,
-    overridden,
-    spelled,
 )
 from stance.console import is_rank_zero, note
 from stance.data.cleaning import Corpus
-from stance.data.formats.memory import DataFrame, table_from_memory
 from stance.data.formats.rows import Columns, Table
 from stance.data.loading import load_corpus, why_untrainable
 from stance.data.named import is_named_set
@@ -39,7 +27,6 @@ from stance.options import (
     AnyPath,
     AuditOptions,
     EvaluateOptions,
-    SplittingOptions,
     StudyOptions,
     TrainOptions,
     as_path,
@@ -56,13 +43,14 @@ from stance.runs.people import Crowd, write_documents
 from stance.runs.predictions_file import write_predictions
 from stance.runs.record import RunRecord, goes_beyond_the_paper, recorded_settings
 from stance.runs.selection import recorded_split, whole_file
+from stance.runs.settling import Data, preset_for, settings_for, source_of, warn_of_idle_options, warn_of_language
 from stance.scoring.summary import Scores
+from stance.typecheck import mismatch
 
 if TYPE_CHECKING:
     from stance.runs.classifier import Classifier
     from stance.runs.evaluation import Evaluation
 
-Data = AnyPath | Iterable[Mapping[str, Any]] | DataFrame | None  # a file, a folder, a named set, rows, or the sample
 WHO_VOTED = (
     "needs to know who voted. Give --annotator-column NAME or, "
     "if each column of votes is one person's, --columns-are-annotators"
@@ -81,7 +69,7 @@ def audit_in_full(data: Data, options: AuditOptions) -> tuple[Audit, Columns, Se
         people, group_by = options.get("annotators"), options.get("group_by")
         if (people is None) != (group_by is None):
             raise InputError("give --annotators FILE and --group-by COLUMN together")
-        inputs = [settings.data, settings.join, people and os.fspath(people)]
+        inputs = [settings.data, settings.join, people]
         documents = output_file("--documents", options.get("documents"), (".jsonl", ".csv"), inputs)
         report = output_file("--report", options.get("report"), (".html", ".htm"), inputs)
         corpus = load_corpus(settings, table)
@@ -107,7 +95,7 @@ def audit_in_full(data: Data, options: AuditOptions) -> tuple[Audit, Columns, Se
 def train(data: Data = None, out: AnyPath = "ckpt", **options: Unpack[TrainOptions]) -> "Classifier":
     """Fine-tune an encoder on the votes, into the folder `out`. The same call again resumes.
 
-    Ctrl-C saves the run, and then raises `KeyboardInterrupt`.
+    Ctrl-C saves the steps taken so far, and then raises `KeyboardInterrupt`.
     """
     train_in_full(data, out, options)
     return load(out, device=options.get("device") or "auto", quiet=bool(options.get("quiet")))
@@ -123,6 +111,7 @@ def train_in_full(data: Data, out: AnyPath, options: TrainOptions) -> RunRecord:
             warn("--break-ties does nothing without --approach baseline")
         if not settings.chunk and options.keys() & {"overlap", "chunk_size"}:
             warn("--overlap and --chunk-size do nothing in training without --chunk")
+        warn_of_idle_options(settings, options)
         warn_of_language(settings, [settings.model])
 
         from stance.model.hardware import choose_hardware
@@ -139,7 +128,7 @@ def train_in_full(data: Data, out: AnyPath, options: TrainOptions) -> RunRecord:
             and "recipe" not in options
             and not goes_beyond_the_paper(settings)
         ):
-            note("this was the paper's recipe; on short texts, --recipe best is usually more accurate")
+            note("this was the paper's recipe; --recipe best starts from an entailment model, and can be more accurate")
         return record
 
 
@@ -201,7 +190,7 @@ def evaluate_in_full(
             record = read_finished_run(folder)
         source, table = source_of(data)
         joined = options.get("join") or recorded_settings(record).join
-        inputs = [source, record["data"]["source"], joined and os.fspath(joined)]
+        inputs = [source, record["data"]["source"], joined]
         predictions = output_file("--predictions", options.get("predictions"), (".jsonl", ".csv"), inputs, folder)
         report = output_file("--report", options.get("report"), (".html", ".htm"), inputs, folder)
 
@@ -244,54 +233,18 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
         raise InputError("a study runs in one process. Start it without torchrun")
     with library_call(options.get("quiet", False)):
         from stance.studies.conduct import STUDY, conduct_study
-        from stance.studies.grid import make_grid
+        from stance.studies.grid import make_grid, most_demanding, warn_of_grid
 
         check_ours(out, STUDY)
         settings, table = settings_for(data, options)
         grid = make_grid(options, preset_for(settings.data, options))
         warn_of_language(settings, (run.model for run in grid))
-        is_personal = any(run.approach == "personal" for run in grid)
-        corpus, splits = training_data(replace(settings, approach="personal") if is_personal else settings, table)
+        warn_of_idle_options(settings, options)
+        warn_of_grid(settings, grid)
+        corpus, splits = training_data(most_demanding(settings, grid), table)
         results = conduct_study(settings, grid, corpus, splits, out, options.get("overwrite", False))
         note(f"wrote results.json, results.md and report.html in {out}")
         return results
-
-
-def source_of(data: Data) -> tuple[str | None, Table | None]:
-    """What --data would say, and the rows if they are in memory."""
-    if data is None:
-        return None, None
-    if isinstance(data, str | os.PathLike):
-        return os.fspath(data), None
-    return IN_MEMORY, table_from_memory(data)
-
-
-def settings_for(
-    data: Data, options: SplittingOptions, takes: Collection[str] = SETTING_NAMES
-) -> tuple[Settings, Table | None]:
-    """The paper's defaults under the options. In between are the sample's preset, and then the recipe."""
-    source, table = source_of(data)
-    recipe = RECIPES[str(options.get("recipe", "paper"))]
-    preset = preset_for(source, options)
-    if source is None:
-        flags = spelled(
-            {name: preset[name] for name in SAMPLE_PRESET if name in takes and name not in {**options, **recipe}}
-        )
-        note(f"no data is given: using the sample, with the preset {flags or '(all overridden)'}\n{NOTICE}")
-    if recipe:
-        flags = spelled({name: value for name, value in recipe.items() if name not in options})
-        note(textwrap.fill(f"--recipe {options.get('recipe')} sets {flags}", 110, break_on_hyphens=False))
-    return overridden(Settings(data=source), {**preset, **options}), table
-
-
-def preset_for(source: str | None, options: Mapping[str, object]) -> Mapping[str, object]:
-    recipe = RECIPES[str(options.get("recipe", "paper"))]
-    return {**SAMPLE_PRESET, **recipe} if source is None else recipe
-
-
-def warn_of_language(settings: Settings, models: Iterable[str]) -> None:
-    if settings.language.lower() not in ("en", "english") and (english := [name for name in models if name in MODELS]):
-        warn(f"{english[0]} knows English alone. For the language {settings.language!r}, give --model {MULTILINGUAL}")
 
 
 def training_data(settings: Settings, table: Table | None) -> tuple[Corpus, Splits]:

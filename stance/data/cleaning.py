@@ -44,6 +44,11 @@ class Corpus:
         """Changes with anything that training could notice. Checkpoints store it, so the recipe must stay."""
         return digest(*(digest(d.id, d.query, d.text, d.split, *sorted(d.votes)) for d in self.documents))
 
+    @cached_property
+    def voters(self) -> str:
+        """Changes with who gave which vote, which only the approach `personal` notices. Checkpoints store it too."""
+        return digest(*(digest(d.id, *sorted(zip(d.annotators, d.votes, strict=False))) for d in self.documents))
+
 
 def id_order(id: str) -> tuple[int, str]:
     """Numbers by their value, so that 9 is smaller than 10, and before names."""

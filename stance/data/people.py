@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from stance.data.formats.cells import plain
+from stance.data.formats.cells import plain, spell
 from stance.data.formats.columns import called, names_of, usual_role
 from stance.data.formats.reshaping import as_key
-from stance.data.formats.rows import squeeze
+from stance.data.formats.rows import Table, squeeze
 from stance.data.formats.tables import read_table
 from stance.errors import InputError, listed, warn
 
@@ -20,24 +20,13 @@ def read_groups(path: Path, column: str, annotators: list[str], encoding: str) -
         problem = "several columns are called" if found else "there is no column"
         raise InputError(f"{path}: {problem} {column!r}. Give --group-by one of {listed(names_of(table), width=400)}")
     known = set(annotators)
-    matches = [len(known & set(map(as_key, table.column(number)))) for number in range(len(table.header))]
-    if not max(matches):
-        raise InputError(f"{path}: no column has the annotators' ids, which are such as {listed(annotators, 3)}")
-    best = [number for number, count in enumerate(matches) if count == max(matches)]
-    ids = [list(map(as_key, table.column(number))) for number in best]
-    if any(other != ids[0] for other in ids):  # as a row's number beside ids that are numbers too
-        named_so = [n for n, number in enumerate(best) if usual_role(table.header[number]) in ("annotator", "id")]
-        if len(named_so) != 1:
-            raise InputError(
-                f"{path}: the ids could be in any of {listed(names_of(table, best))}. Call theirs 'annotator'"
-            )
-        ids = [ids[named_so[0]]]
+    ids = list(map(as_key, table.column(id_column(table, annotators))))
 
     group_of: dict[str, str] = {}
     spellings: dict[str, str] = {}  # 'Democrat' and 'democrat' are one group, under the first of them
-    for line, id, cell in zip(table.lines, ids[0], table.column(found[0]), strict=True):
+    for line, id, cell in zip(table.lines, ids, table.column(found[0]), strict=True):
         value = squeeze(as_key(cell))
-        value = spellings.setdefault(value.casefold(), value)
+        value = spellings.setdefault(spell(value), value)
         if id in known and group_of.setdefault(id, value) != value:
             raise InputError(
                 f"{line.where}: the annotator {id!r} is repeated, with the {column} {group_of[id]!r} and then "
@@ -49,3 +38,24 @@ def read_groups(path: Path, column: str, annotators: list[str], encoding: str) -
     if len(set(group_of.values())) > MAX_GROUPS:
         raise InputError(f"{path}: {column!r} has over the limit of {MAX_GROUPS} values. Give a coarser --group-by")
     return group_of
+
+
+def id_column(table: Table, annotators: list[str]) -> int:
+    """The one that matches the most annotators. Where ids are numbers, a row's number may match as well."""
+    known, values = set(annotators), [list(map(as_key, table.column(number))) for number in range(len(table.header))]
+    matches = [len(known.intersection(column)) for column in values]
+    if not max(matches):
+        raise InputError(f"{table.name}: no column has the annotators' ids, which are such as {listed(annotators, 3)}")
+    roles = list(map(usual_role, table.header))
+    best = [number for number, count in enumerate(matches) if count == max(matches)]
+    for role in ("annotator", "id"):
+        best = [number for number in best if roles[number] == role] or best
+    if any(values[number] != values[best[0]] for number in best):
+        raise InputError(f"{table.name}: the ids could be in any of {listed(names_of(table, best))}. Keep one of them")
+    for number in range(len(roles)):
+        if roles[number] == "annotator" and matches[number] and number not in best:
+            warn(
+                f"{table.name}: the ids are taken from {table.header[best[0]]!r}, which matches more annotators than "
+                f"{table.header[number]!r} does. If that is wrong, remove that column"
+            )
+    return best[0]

@@ -20,13 +20,14 @@ def attend(q: Tensor, k: Tensor, v: Tensor, rate: float) -> Tensor:
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float) -> Tensor:
-    """`attend` in each sequence. k and v are (T, H, D). q is too, or (B, H, D) where only first tokens ask."""
+    """`attend` in each sequence. k and v are (T, H, D). q is too, or (B, H, D) in the last layer."""
     # Two faster ways to the same result, in kernels.py: one call for all sequences, and fewer passes over memory.
     if q.is_cuda:
         return fused_attention(q, k, v, batch, rate)
     attend_in_one = attend_on_cpu if q.is_cpu else attend
 
-    query_lengths = batch.lengths if len(q) == len(k) else [1] * len(q)
+    first_only = len(q) < len(k)  # the head reads each sequence's first token alone, so no other needs a result
+    query_lengths = [1] * len(q) if first_only else batch.lengths
     results = []
     for sequence in zip(q.split(query_lengths), k.split(batch.lengths), v.split(batch.lengths), strict=True):
         queries, keys, values = (x.transpose(0, 1) for x in sequence)  # (L, H, D) -> (H, L, D)

@@ -58,7 +58,8 @@ class Layer(nn.Module):
         attention_rate = self.config.attention_dropout if self.training else 0.0
         attended_rate = self.config.attended_dropout if self.training else 0.0
 
-        q, k, v = self.qkv(x).unflatten(1, (3, self.config.heads, -1)).unbind(1)  # each (T, H, D)
+        qkv = self.qkv(x).unflatten(1, (3, self.config.heads, -1))  # (T, 3, H, D)
+        q, k, v = qkv.unbind(1)
         if first_only:  # from here on, T is B
             x, q = batch.first_tokens(x), batch.first_tokens(q)
         attended = attention(q, k, v, batch, attention_rate).flatten(1)  # (T, C)

@@ -9,7 +9,7 @@ from stance.data.sample import NOTICE
 from stance.errors import listed
 from stance.reports.labels import MOST_LABELS, labels_section
 from stance.reports.markup import INK, Markup, colour, interval_mark, page, panels, section, table, tag
-from stance.reports.people import PERSPECTIVE, annotator_rows, annotator_summary, is_clear, lean_in_points
+from stance.reports.people import PERSPECTIVE, annotator_rows, annotator_summary, is_clear, lean_in_points, unusual
 from stance.reports.terminal import counted, every_count, show_agreement
 from stance.runs.auditing import Audit
 from stance.runs.people import AnnotatorRecord, Crowd, GroupRecord, Lean

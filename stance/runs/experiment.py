@@ -118,8 +118,10 @@ def run_experiment(
                 head = train_and_save(state, plan, settings, hardware, ranks, out)
         except Diverged as error:
             kept = "the last good state is kept" if (out / STATE).exists() else "nothing had been saved yet"
-            other_precision = "" if hardware.precision == "fp32" else "--precision fp32, or "
-            raise InputError(f"{error}; {kept}. Try {other_precision}a lower --lr, in another --out") from None
+            ways = [] if hardware.precision == "fp32" else ["--precision fp32"]
+            is_fitting_head = settings.fit_head and not state.log
+            ways.append("another --model, in another --out" if is_fitting_head else "a lower --lr, in another --out")
+            raise InputError(f"{error}; {kept}. Try {'; or '.join(ways)}") from None
 
         best = best_epoch(state.log)
         state.optimizer.state.clear()  # what follows may open the best epoch's weights, which can have this memory

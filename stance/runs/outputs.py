@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from stance.data.formats.tables import is_data_file
@@ -16,7 +16,11 @@ NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 def output_file(
-    flag: str, name: AnyPath | None, suffixes: tuple[str, ...], sources: list[str | None], folder: Path | None = None
+    flag: str,
+    name: AnyPath | None,
+    suffixes: tuple[str, ...],
+    sources: Sequence[AnyPath | None],
+    folder: Path | None = None,
 ) -> Path | None:
     """Before the work: the file must be of a kind that we write, in a place that we can, and none of our inputs."""
     if name is None:

@@ -37,6 +37,7 @@ FIRST_SETTINGS = (  # every release records these; a later one that is missing h
 class DataRecord(TypedDict):
     source: str | None
     fingerprint: str
+    voters: NotRequired[str]
 
 
 class BaseModelRecord(TypedDict):
@@ -91,7 +92,7 @@ def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: st
         format=2 if goes_beyond_the_paper(settings) else format,
         settings=asdict(settings),
         labels=corpus.labels,
-        data=DataRecord(source=source, fingerprint=corpus.fingerprint),
+        data=DataRecord(source=source, fingerprint=corpus.fingerprint, voters=corpus.voters),
         train_votes=vote_counts(splits["train"], corpus.labels).sum(0).astype(int).tolist(),
         has_queries=any(document.query for document in corpus.documents),
         versions={"stance": __version__, "python": platform.python_version()} | packages,
@@ -189,7 +190,13 @@ def differences(earlier: WorkRecord, settings: Settings, corpus: Corpus, varying
     if earlier["data"]["fingerprint"] != corpus.fingerprint:
         source = earlier["data"]["source"] or "the sample"
         found.append(f"the data differs from what was read from {source} then{reading_news(earlier, corpus)}")
+    elif settings.approach == "personal" and voters_differ(earlier, corpus):
+        found.append("who gave which vote has changed")
     return found
+
+
+def voters_differ(earlier: WorkRecord, corpus: Corpus) -> bool:
+    return earlier["data"].get("voters", corpus.voters) != corpus.voters
 
 
 def reading_news(earlier: WorkRecord, corpus: Corpus) -> str:

@@ -12,7 +12,7 @@ from stance.data.formats.rows import Table
 from stance.data.loading import load_corpus
 from stance.errors import InputError, listed, warn
 from stance.runs.checkpoint import RUN
-from stance.runs.record import RunRecord, check_fits_corpus, reading_news, recorded_settings
+from stance.runs.record import RunRecord, check_fits_corpus, reading_news, recorded_settings, voters_differ
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,20 @@ def recorded_split(record: RunRecord, split: str, reading: Mapping[str, object],
     try:
         corpus = load_corpus(settings, table)
     except InputError as error:
-        if "data" in reading:
+        joined = " --join FILE" if settings.join else ""
+        if "data" in reading and (not joined or "join" in reading):
             raise
-        raise InputError(f"the run's data: {error}. For a copy of it, give --data FILE --split {split}") from error
+        raise InputError(
+            f"the run's data: {error}. For a copy of it, give --data FILE{joined} --split {split}"
+        ) from error
     if corpus.fingerprint != record["data"]["fingerprint"]:
         raise InputError(
             f"{settings.data} is not the data that this run was trained on: its documents or votes have changed"
             f"{reading_news(record, corpus)}, so the recorded split no longer matches. "
             f"Give the original with --data FILE --split {split}, or take all of a file with --data FILE alone"
         )
+    if settings.approach == "personal" and voters_differ(record, corpus):
+        warn("who gave which vote has changed since training, so votes may be scored for the wrong annotators")
     check_fits_corpus(Path(RUN), record, corpus)
     return Selection(settings.data, corpus, entries_of(corpus, record["splits"][split]), split)
 

@@ -75,10 +75,14 @@ def class_scores(outcomes: Outcomes, weights: np.ndarray) -> dict[str, np.ndarra
     clear, label_count = outcomes.gold != TIE, outcomes.votes.shape[1]
     gold, predicted, weights = outcomes.gold[clear], outcomes.predicted[clear], weights[clear]
     right = gold == predicted
-    hits = np.bincount(gold[right], weights[right], label_count)
-    actual = np.bincount(gold, weights, label_count)
-    claimed = np.bincount(predicted, weights, label_count)
-    return {"precision": ratio(hits, claimed), "recall": ratio(hits, actual), "f1": ratio(2 * hits, actual + claimed)}
+    true_positives = np.bincount(gold[right], weights=weights[right], minlength=label_count)
+    gold_counts = np.bincount(gold, weights=weights, minlength=label_count)
+    predicted_counts = np.bincount(predicted, weights=weights, minlength=label_count)
+    return {
+        "precision": ratio(true_positives, predicted_counts),
+        "recall": ratio(true_positives, gold_counts),
+        "f1": ratio(2 * true_positives, gold_counts + predicted_counts),  # which is 2 P R / (P + R)
+    }
 
 
 def scores(outcomes: Outcomes, weights: np.ndarray | None = None) -> dict[str, float]:

@@ -51,11 +51,13 @@ def pool_chunks(
     chunks: Sequence[ChunkPlace],
     labels: list[str],
     pool: str = "mean",
-    mean: np.ndarray | None = None,
+    pooled: np.ndarray | None = None,
 ) -> Prediction:
-    """`probabilities` is (M, K). The label has the highest mean; with pool='vote', among those that win most chunks."""
-    if mean is None:
-        mean = weighted_mean(probabilities, chunks)  # (K,)
+    """`probabilities` is (M, K). The label has the highest mean; with pool='vote', among those that win most chunks.
+
+    Only calibration.py gives `pooled`, in place of the paper's mean.
+    """
+    mean = weighted_mean(probabilities, chunks) if pooled is None else pooled  # (K,)
     candidates = np.arange(len(labels))
     if pool == "vote":
         wins = np.bincount(probabilities.argmax(1), minlength=len(labels))  # (K,)

@@ -15,7 +15,7 @@ from stance.reports.tables import markdown_tables
 from stance.runs.checkpoint import is_same_work
 from stance.runs.experiment import check_model
 from stance.runs.record import WorkRecord, check_fits_corpus, differences, read_record, work_record
-from stance.studies.grid import VARYING, Run
+from stance.studies.grid import VARYING, Run, most_demanding
 from stance.studies.results import gather
 from stance.studies.runner import RESULT, Runner, drop_run, drop_weights
 from stance.studies.stored import changed_models, precedents_of, stored_runs, warn_of_runs_left_out
@@ -33,7 +33,9 @@ def conduct_study(
         folders = {run: out / "runs" / run.name for run in grid}
         to_make = [run for run in grid if not (folders[run] / RESULT).exists()]
         stored, resuming = {}, False
-        if earlier and is_same_work(out, differences(earlier, settings, corpus, VARYING), overwrite):
+        if earlier and is_same_work(
+            out, differences(earlier, most_demanding(settings, grid), corpus, VARYING), overwrite
+        ):
             stored = stored_runs(out)
             resuming = is_same_work(out, changed_models(to_make, precedents_of(stored)), overwrite)
         if earlier and resuming:

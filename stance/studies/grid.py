@@ -9,7 +9,7 @@ from typing import Any
 
 from stance.config import MODELS, Settings
 from stance.data.documents import digest
-from stance.errors import InputError
+from stance.errors import InputError, warn
 from stance.options import StudyOptions
 from stance.reports.results import RunName
 
@@ -74,3 +74,16 @@ def make_grid(asked: StudyOptions, preset: Mapping[str, object]) -> list[Run]:
     for run in runs:
         run.settings(Settings())  # refuses a seed or a rate that is out of range, before any run starts
     return runs
+
+
+def most_demanding(settings: Settings, grid: list[Run]) -> Settings:
+    """The data must suit every run, and `personal` also needs to know who voted."""
+    return replace(settings, approach="personal") if any(run.approach == "personal" for run in grid) else settings
+
+
+def warn_of_grid(settings: Settings, grid: list[Run]) -> None:
+    approaches = {run.approach for run in grid}
+    if settings.fine_tune and settings.batch_by == "examples" and {MATCHED, "multi"} <= approaches:
+        warn(
+            f"where batches count examples, {MATCHED} takes soft's steps, and multi more. --batch-by votes levels them"
+        )

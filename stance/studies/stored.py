@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from stance.config import MODELS
-from stance.errors import warn
+from stance.errors import InputError, warn
 from stance.model.hub import is_local
 from stance.runs.base_model import base_differences
 from stance.runs.checkpoint import RUN
@@ -29,7 +29,10 @@ def stored_runs(out: Path) -> dict[Run, Precedent]:
             result = read_result(folder)
             precedent = Precedent(base_model=result["base_model"], format=result.get("format", 1))
         elif name and (folder / RUN).exists():
-            precedent = read_record(folder / RUN, RunRecord)
+            try:
+                precedent = read_record(folder / RUN, RunRecord)
+            except InputError as error:
+                raise InputError(f"{error}. To repeat that one run, remove {folder}") from error
         else:
             continue
         model = name["model"] if name["model"] in MODELS else precedent["base_model"]["name"]
@@ -50,7 +53,11 @@ def changed_models(to_make: list[Run], precedents: dict[str, Precedent]) -> list
     changes = []
     for model in sorted({run.model for run in to_make} & precedents.keys()):
         earlier = precedents[model]["base_model"]
-        changes += base_differences(model, earlier)
+        folders = "runs/" + Run(model, False, "", 0, 0).name.rpartition("_cut_")[0] + "_*"
+        changes += [
+            f"{change} (to keep the other models' runs, remove {folders})"
+            for change in base_differences(model, earlier)
+        ]
         if is_local(model) and "files" not in earlier:
             warn(f"the stored runs do not record which weights {model} held. Make sure that they are the same")
     return changes

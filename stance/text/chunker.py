@@ -29,10 +29,10 @@ def chunk_text(text: str, sentences: list[Span], size: int, overlap: float, meas
     """Chunk a text that is over the size: pack its parts greedily, and open each chunk with the end of the last."""
     parts = [part for start, end in sentences for part in split_to_fit(text[start:end] + " ", start, size, measure)]
     chunks = []
-    first = new = 0  # a chunk is parts[first:stop]; parts[first:new] are repeated from the chunk before
-    while new < len(parts):
+    first = first_new = 0  # a chunk repeats parts[first:first_new] from the one before, and adds parts[first_new:stop]
+    while first_new < len(parts):
         # Take one new part, for which the overlap gives way, and then as many more as fit.
-        stop = new + 1
+        stop = first_new + 1
         used = sum(part.size for part in parts[first:stop])
         while used > size:
             used -= parts[first].size
@@ -44,16 +44,16 @@ def chunk_text(text: str, sentences: list[Span], size: int, overlap: float, meas
         # Sizes need not add up: RoBERTa counts a word by what stands before it. So measure the chunk itself.
         chunk = join(parts[first:stop], measure)
         while chunk.size > size:
-            if stop > new + 1:
+            if stop > first_new + 1:
                 stop -= 1
             else:
                 first += 1
             chunk = join(parts[first:stop], measure)
-        if any(part.text.strip() for part in parts[new:stop]):
+        if any(part.text.strip() for part in parts[first_new:stop]):
             chunks.append(chunk)
 
-        first = stop - count_repeated(parts[new:stop], room=int(size * overlap))
-        new = stop
+        first = stop - count_repeated(parts[first_new:stop], room=int(size * overlap))
+        first_new = stop
     return chunks
 
 

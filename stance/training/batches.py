@@ -20,7 +20,9 @@ def epoch_batches(votes: np.ndarray, batch_size: int, seed: int, epoch: int) -> 
 
 def epochs(examples: Sequence[Example | DocumentExample], settings: Settings) -> Iterator[list[np.ndarray]]:
     """Each epoch's batches, as the examples' numbers, without end."""
-    votes = np.array([example.size for example in examples])
+    votes = np.array([example.votes for example in examples])
+    if settings.batch_by == "examples":
+        votes = np.ones_like(votes)
     for epoch in count():
         yield epoch_batches(votes, settings.batch_size, settings.seed, epoch)
 

@@ -66,6 +66,26 @@ def vote_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return -(targets * logits.log_softmax(1)).sum()
 
 
+def add_gradient(wrapped: nn.Module, state: State, batch: list[Example], hardware: Hardware, ranks: Ranks) -> Tensor:
+    """Back-propagate the batch's mean loss per vote, a micro-batch at a time. Returns this process's part of it."""
+    wrapped.train(state.has_dropout)
+    votes = sum(example.votes for example in batch)
+    mine = ranks.shard_batch(batch)
+    passages = [example.passage for example in mine]
+    targets = np.stack([example.target for example in mine])
+
+    total = torch.zeros((), device=hardware.device)
+    for part in micro_batches(passages, hardware.token_budget(state.model.config)):
+        with ranks.accumulating(wrapped, last=part.stop == len(mine)):
+            with hardware.autocast():
+                logits = wrapped(pack(passages[part], hardware.device))  # (B, K)
+            # Divide by the whole batch's votes: a mean of micro-batch means would be another gradient.
+            loss = vote_loss(logits, to_device(targets[part], hardware.device)) / votes
+            state.scaler.scale(loss * ranks.world_size).backward()  # ranks average gradients, and we want their sum
+        total += loss.detach()
+    return total
+
+
 def fine_tune(
     state: State,
     examples: list[AnyExample],
@@ -73,15 +93,14 @@ def fine_tune(
     settings: Settings,
     hardware: Hardware,
     ranks: Ranks = ONE_PROCESS,
-    gradient: Callable[..., Tensor] | None = None,
+    backward: Callable[..., Tensor] = add_gradient,
     pool: Callable[..., np.ndarray] = weighted_mean,
 ) -> Iterator[State]:
     """Train on from `state.step`. It yields after each step, so that the caller can show progress and save.
 
-    `gradient` and `pool` are for pooled.py, which goes beyond the paper.
+    Only pooled.py, which goes beyond the paper, gives another `backward` and `pool`.
     """
-    add_batch: Callable[..., Tensor] = gradient or add_gradient
-    model = ranks.wrap(state.model)
+    wrapped = ranks.wrap(state.model)  # the same model, which under torchrun also averages its gradients
     validate_after = validation_steps(examples, settings)
     steps = validate_after[-1]
     batches = chain.from_iterable(epochs(examples, settings))
@@ -90,11 +109,12 @@ def fine_tune(
         batch = [examples[i] for i in numbers]
         state.optimizer.param_groups[0]["lr"] = learning_rate(state.step, steps, settings.lr)
 
-        # A step whose gradient is not finite is skipped and tried again: under fp16, with half the loss scale.
+        # A step whose gradient is not finite is tried again: under fp16 with half the loss scale each time, and
+        # otherwise just once, with other dropout.
         attempts = 30 if state.scaler.is_enabled() else 2
         for attempt in range(attempts):
             seed_dropout(hardware.device, settings.seed, state.step, attempt, ranks.rank)
-            loss = add_batch(model, state, batch, hardware, ranks)
+            loss = backward(wrapped, state, batch, hardware, ranks)
             if update_weights(state):
                 break
         else:
@@ -110,26 +130,6 @@ def fine_tune(
             state.log.append(EpochLog(epoch=epoch, step=state.step, train_loss=train_loss, val_loss=val_loss))
             state.losses = []
         yield state
-
-
-def add_gradient(model: nn.Module, state: State, batch: list[Example], hardware: Hardware, ranks: Ranks) -> Tensor:
-    """Back-propagate the batch's mean loss per vote, a micro-batch at a time. Returns this process's part of it."""
-    model.train(state.has_dropout)
-    votes = sum(float(example.target.sum()) for example in batch)
-    mine = ranks.shard_batch(batch)
-    passages = [example.passage for example in mine]
-    targets = np.stack([example.target for example in mine])
-
-    total = torch.zeros((), device=hardware.device)
-    for part in micro_batches(passages, hardware.token_budget(state.model.config)):
-        with ranks.accumulating(model, last=part.stop == len(mine)):
-            with hardware.autocast():
-                logits = model(pack(passages[part], hardware.device))  # (B, K)
-            # Divide by the whole batch's votes: a mean of micro-batch means would be another gradient.
-            loss = vote_loss(logits, to_device(targets[part], hardware.device)) / votes
-            state.scaler.scale(loss * ranks.world_size).backward()  # ranks average gradients, and we want their sum
-        total += loss.detach()
-    return total
 
 
 def update_weights(state: State) -> bool:

@@ -23,7 +23,7 @@ from stance.text.passages import Passage
 class Example:
     passage: Passage
     target: np.ndarray  # (K,) votes for each label
-    size: int  # what it counts for in a batch: its number of votes
+    votes: int  # how many it stands for
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class DocumentExample:
 
     passages: list[Passage]
     target: np.ndarray
-    size: int
+    votes: int
 
 
 AnyExample = TypeVar("AnyExample", Example, DocumentExample)
@@ -42,15 +42,19 @@ def targets(document: Document, labels: list[str], settings: Settings) -> list[n
     def counts(*votes: str) -> np.ndarray:
         return np.array([votes.count(label) for label in labels], dtype=np.float32)
 
-    is_tied = document.majority is None
+    majority = document.majority  # None where the top votes tie
     if settings.approach in ("soft", "personal"):
         return [counts(*document.votes)]
-    if settings.approach == "multi" or (settings.approach == "disputed" and is_tied):
+    if settings.approach == "multi" or (settings.approach == "disputed" and majority is None):
         return [counts(vote) for vote in sorted(document.votes)]
-    if is_tied and not settings.break_ties:
-        return []
-    # The majority label. Among tied labels, a hash of the seed chooses.
-    return [counts(min(document.top_labels, key=lambda label: digest(settings.seed, document.id, label)))]
+    if majority is not None:
+        return [counts(majority)]
+    return [counts(break_tie(document, settings.seed))] if settings.break_ties else []
+
+
+def break_tie(document: Document, seed: int) -> str:
+    """One of the top labels, by a hash, which favours none of them."""
+    return min(document.top_labels, key=lambda label: digest(seed, document.id, label))
 
 
 def training_examples(

@@ -39,16 +39,16 @@ def chunk_weights(examples: Sequence[DocumentExample]) -> np.ndarray:
 
 
 def add_pooled_gradient(
-    model: nn.Module, state: State, batch: list[DocumentExample], hardware: Hardware, ranks: Ranks
+    wrapped: nn.Module, state: State, batch: list[DocumentExample], hardware: Hardware, ranks: Ranks
 ) -> Tensor:
     """As `add_gradient`. A document too long for one pass is first read without gradients, to know its mean.
 
     Each part then goes back through that mean alone. Without dropout, this is exactly the gradient of one pass.
     """
-    votes = sum(float(example.target.sum()) for example in batch)
+    votes = sum(example.votes for example in batch)
     mine, budget = ranks.shard_batch(batch), hardware.document_budget(state.model.config)
     sizes = [sum(len(passage.ids) for passage in example.passages) for example in mine]
-    model.train(state.has_dropout)
+    wrapped.train(state.has_dropout)
 
     total = torch.zeros((), device=hardware.device)
     for group in runs_within(sizes, budget):
@@ -63,9 +63,9 @@ def add_pooled_gradient(
                 first_reading[part] = state.model(pack(passages[part], hardware.device))
 
         for part in parts:
-            with ranks.accumulating(model, last=group.stop == len(mine) and part.stop == len(passages)):
+            with ranks.accumulating(wrapped, last=group.stop == len(mine) and part.stop == len(passages)):
                 with hardware.autocast():
-                    own = model(pack(passages[part], hardware.device))
+                    own = wrapped(pack(passages[part], hardware.device))
                 logits = torch.cat([first_reading[: part.start], own, first_reading[part.stop :]])
                 loss = vote_loss(weights @ logits, targets) / votes
                 state.scaler.scale(loss * ranks.world_size).backward()

@@ -41,8 +41,6 @@ def make_plan(splits: Splits, passages: dict[str, list[list[Passage]]], labels: 
         split = "validation" if examples else "training"
         raise InputError(f"the votes tie on every {split} document, so the baseline has none. Give --break-ties")
 
-    if settings.batch_by == "examples":
-        examples = [replace(example, size=1) for example in examples]
     if settings.balance:
         weights = balancing_weights(np.sum([example.target for example in examples], axis=0))
         examples = [replace(example, target=example.target * weights) for example in examples]

@@ -28,6 +28,7 @@ def groups(tmp_path):
         "who,party\n7,x\n8,x\n9,y\n",
         "age,Party,who\n7,x,7.0\n30,X ,8.0\n41,y,9.0\n52,z,10\n",
         "Our people\n\nwho;party\n7;x\n7;x\n8;x\n\n9;y\n",
+        "id,annotator,party\n7,9,y\n8,8,x\n9,7,x\n",
         "row,worker_id,party\n7,9,y\n8,8,x\n9,7,x\n",
     ],
 )
@@ -79,3 +80,8 @@ def test_documents_are_written_least_certain_first_and_text_stays_text(refused, 
     assert all(line["consensus"] == line["majority"] for line in lines if len(set(line["votes"])) == 1)
     assert [row["text"][:5] for row in table if row["id"] == "d12"] == ["'=1+1"]
     assert "would overwrite" in refused("audit", data, "--documents", data)
+
+
+def test_a_rows_number_that_outmatches_the_ids_is_not_taken_silently(groups, warned):
+    groups("row,annotator,party\n7,8,x\n8,9,x\n9,10,y\n")
+    assert "taken from 'row', which matches more annotators than 'annotator'" in warned()

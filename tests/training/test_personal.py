@@ -92,3 +92,15 @@ def test_it_resumes_and_a_study_keeps_its_departures(people, run, tmp_path, monk
     assert "Cross-entropy per vote" in run(*study).out
     again = json.loads(run(*study, "--json").out)
     assert again["runs"][1]["metrics"] == stance.evaluate(tmp_path / "whole", precision="fp32")
+
+
+def test_a_change_of_who_voted_makes_another_run_for_personal_alone(model, run, refused, tmp_path):
+    data = write_jsonl(tmp_path / "d.jsonl", people_rows())
+    commands = {
+        a: ["train", *tiny_flags(model, data), "--approach", a, "--out", tmp_path / a] for a in ("soft", "personal")
+    }
+    for command in commands.values():
+        run(*command)
+    data.write_text(data.read_text().replace('"contrary"', '"someone"'))
+    assert "finished already" in run(*commands["soft"]).err and "who gave which vote" in refused(*commands["personal"])
+    assert "who gave which vote" in run("eval", tmp_path / "personal").err

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -35,6 +36,7 @@ from tests.helpers import (
     CPU,
     FP32,
     assert_holds,
+    gradient,
     random_examples,
     random_passages,
     read_jsonl,
@@ -115,7 +117,7 @@ def test_training_only_the_used_words_gives_the_whole_tables_weights(model):
 def test_best_prints_its_flags_and_those_flags_are_all_that_it_is(best, run, tmp_path):
     printed = run("train", *best, "--out", tmp_path / "a").err
     spelt = re.search(r"--recipe best sets ((\S*\s)+?--calibrate)", printed)[1].split()
-    assert "--no-dropout" in spelt and "--lr" not in spelt and "usually more accurate" not in printed
+    assert "--no-dropout" in spelt and "--lr" not in spelt and "this was the paper's" not in printed
     run("train", *best, "--recipe", "paper", *spelt, "--out", tmp_path / "b")
     assert (tmp_path / "a/model.safetensors").read_bytes() == (tmp_path / "b/model.safetensors").read_bytes()
     assert [line["epoch"] for line in read_jsonl(tmp_path / "a/log.jsonl")] == [0, 1, 2]
@@ -230,3 +232,20 @@ def test_one_line_points_to_best_and_another_language_to_another_start(flags, ru
         status=2,
     )
     assert f"deberta-nli knows English alone. For the language 'it', give --model {MULTILINGUAL}" in result.err
+
+
+def test_a_weighted_example_weighs_more_even_alone_in_its_batch(still_model):
+    [plain] = random_examples([12])
+    (loss, _), (weighted, _) = (
+        gradient(still_model, [e], FP32) for e in (plain, replace(plain, target=5 * plain.target))
+    )
+    assert weighted == pytest.approx(5 * loss)
+
+
+def test_flags_that_do_nothing_or_unmatch_the_baseline_are_named(best, run, tmp_path):
+    assert (
+        "these do nothing: --epochs --batch-size --lr"
+        in run("train", *best, "--recipe", "quick", "--out", tmp_path / "a").err
+    )
+    study = ["study", *best, "--approaches", "baseline-matched", "multi", "--seed", 1, "--out", tmp_path / "b"]
+    assert "--batch-by votes levels them" in run(*study).err

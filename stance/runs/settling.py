@@ -1,0 +1,70 @@
+"""What was asked for -> the settings: the paper's defaults, the sample's preset, a recipe, and the options."""
+
+import os
+import textwrap
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from stance.config import (
+    IN_MEMORY,
+    MODELS,
+    MULTILINGUAL,
+    RECIPES,
+    SAMPLE_PRESET,
+    SETTING_NAMES,
+    Settings,
+    dashed,
+    overridden,
+    spelled,
+)
+from stance.console import note
+from stance.data.formats.memory import DataFrame, table_from_memory
+from stance.data.formats.rows import Table
+from stance.data.sample import NOTICE
+from stance.errors import warn
+from stance.options import AnyPath, SplittingOptions
+
+Data = AnyPath | Iterable[Mapping[str, Any]] | DataFrame | None  # a file, a folder, a named set, rows, or the sample
+
+
+def source_of(data: Data) -> tuple[str | None, Table | None]:
+    """What --data would say, and the rows if they are in memory."""
+    if data is None:
+        return None, None
+    if isinstance(data, str | os.PathLike):
+        return os.fspath(data), None
+    return IN_MEMORY, table_from_memory(data)
+
+
+def settings_for(
+    data: Data, options: SplittingOptions, takes: Collection[str] = SETTING_NAMES
+) -> tuple[Settings, Table | None]:
+    """The paper's defaults under the options. In between are the sample's preset, and then the recipe."""
+    source, table = source_of(data)
+    recipe = RECIPES[str(options.get("recipe", "paper"))]
+    preset = preset_for(source, options)
+    if source is None:
+        flags = spelled(
+            {name: preset[name] for name in SAMPLE_PRESET if name in takes and name not in {**options, **recipe}}
+        )
+        note(f"no data is given: using the sample, with the preset {flags or '(all overridden)'}\n{NOTICE}")
+    if recipe:
+        flags = spelled({name: value for name, value in recipe.items() if name not in options})
+        note(textwrap.fill(f"--recipe {options.get('recipe')} sets {flags}", 110, break_on_hyphens=False))
+    return overridden(Settings(data=source), {**preset, **options}), table
+
+
+def preset_for(source: str | None, options: Mapping[str, object]) -> Mapping[str, object]:
+    recipe = RECIPES[str(options.get("recipe", "paper"))]
+    return {**SAMPLE_PRESET, **recipe} if source is None else recipe
+
+
+def warn_of_idle_options(settings: Settings, options: Mapping[str, object]) -> None:
+    idle = [dashed(name) for name in ("epochs", "max_steps", "batch_size", "lr", "lrs") if name in options]
+    if idle and not settings.fine_tune:
+        warn(f"without --fine-tune there are no steps, so these do nothing: {' '.join(idle)}")
+
+
+def warn_of_language(settings: Settings, models: Iterable[str]) -> None:
+    if settings.language.lower() not in ("en", "english") and (english := [name for name in models if name in MODELS]):
+        warn(f"{english[0]} knows English alone. For the language {settings.language!r}, give --model {MULTILINGUAL}")
