@@ -96,7 +96,8 @@ def flags_in(module):
     "modules, commands",
     [
         (r"data\.(formats|labels|cleaning|named)", "train eval audit study chunk"),
-        (r"data|runs\.auditing", "train audit study"),
+        (r"data\.(?!people)|runs\.auditing", "train audit study"),
+        (r"data\.people|runs\.people", "audit"),
         (r"text\.sentences", "train eval study chunk"),
         (r"model\.(hardware|pretrained)", "train eval study"),
         (r"runs\.(cautions|classifier|evaluation|outputs|selection)", "eval"),

@@ -172,6 +172,8 @@ def run_inconsistency(record: RunRecord) -> str | None:
         return "its text_first is not that of its settings"
     if not 0 < record.get("temperature", 0 if settings.calibrate else 1) < math.inf:
         return "it has no temperature above zero"
+    if not settings.calibrate and record.get("temperature", 1) != 1:
+        return "it has a temperature, but was not calibrated"
     return None
 
 

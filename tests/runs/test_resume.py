@@ -124,7 +124,10 @@ def test_the_state_is_saved_though_nothing_can_be_printed(flags, tmp_path, name)
 
     reader, writer = os.pipe() if name == "SIGINT" else pty.openpty()
     command = ["-m", "tests.faults", name, "step", 2, "train", *flags, "--out", tmp_path]
-    process = subprocess.Popen([sys.executable, *map(str, command)], cwd=ROOT, stdout=writer, stderr=writer)
+    heed = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # the tests themselves may run under nohup
+    process = subprocess.Popen(
+        [sys.executable, *map(str, command)], cwd=ROOT, stdout=writer, stderr=writer, preexec_fn=heed
+    )
     os.close(writer)
     os.read(reader, 1)
     os.close(reader)
