@@ -10,7 +10,7 @@ from stance.errors import listed
 from stance.reports.labels import MOST_LABELS, labels_section
 from stance.reports.markup import INK, Markup, colour, interval_mark, page, panels, section, table, tag
 from stance.reports.people import PERSPECTIVE, annotator_rows, annotator_summary, is_clear, lean_in_points, unusual
-from stance.reports.terminal import counted, every_count, show_agreement
+from stance.reports.terminal import commonest_labels, counted, every_count, show_agreement
 from stance.runs.auditing import Audit
 from stance.runs.people import AnnotatorRecord, Crowd, GroupRecord, Lean
 from stance.scoring.ratings import in_reading_order
@@ -93,8 +93,7 @@ def annotator_chart(points: list[tuple[int, float, bool]]) -> Markup:
 
 def groups_section(found: Audit, column: str) -> Markup:
     groups = dict(islice(found["groups"].items(), MOST_ROWS))
-    common = {label for label, _ in Counter(found["votes"]).most_common(MOST_LABELS)}
-    labels = [label for label in in_reading_order(found["votes"]) if label in common]
+    labels = commonest_labels(found["votes"], MOST_LABELS)
     ends = (end for group in groups.values() for label in labels for end in group["lean"][label]["interval"] or [])
     reach = max(map(abs, ends), default=0) or 1
 

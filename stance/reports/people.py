@@ -1,15 +1,12 @@
 """Annotators and groups -> words and rows, for the terminal and for the audit's report."""
 
-from collections import Counter
-
 import numpy as np
 
 from stance.errors import shortened
-from stance.reports.terminal import columns
+from stance.reports.terminal import columns, commonest_labels
 from stance.runs.auditing import Audit
 from stance.runs.people import AnnotatorRecord, Lean
 from stance.scoring.outliers import LEAST_VOTES
-from stance.scoring.ratings import in_reading_order
 
 MOST_NAMED, MOST_GROUPS, MOST_LEANS = 8, 12, 4
 PERSPECTIVE = (
@@ -62,8 +59,7 @@ def show_people(found: Audit) -> str:
         sections.append("\n".join([*lines, PERSPECTIVE]))
 
     if groups := found.get("groups"):
-        common = {label for label, _ in Counter(found["votes"]).most_common(MOST_LEANS)}
-        labels = [label for label in in_reading_order(found["votes"]) if label in common]
+        labels = commonest_labels(found["votes"], MOST_LEANS)
         rows = [["Group", "People", *(shortened(label, 20) for label in labels)]] + [
             [
                 shortened(value, 18),

@@ -148,10 +148,16 @@ def show_audit(found: Audit, files: Columns, max_length: int) -> str:
     return "\n\n".join(filter(None, sections))
 
 
+def commonest_labels(counts: dict[str, int], most: int) -> list[str]:
+    """In reading order."""
+    kept = {label for label, _ in Counter(counts).most_common(most)}
+    return [label for label in in_reading_order(counts) if label in kept]
+
+
 def commonest(counts: dict[str, int]) -> list[tuple[str, int]]:
     """In reading order, with the rest as one."""
-    kept = {label for label, _ in Counter(counts).most_common(MOST_BARS)}
-    rows = [(shortened(label, 30), counts[label]) for label in in_reading_order(counts) if label in kept]
+    kept = commonest_labels(counts, MOST_BARS)
+    rows = [(shortened(label, 30), counts[label]) for label in kept]
     if others := [count for label, count in counts.items() if label not in kept]:
         rows.append((f"({len(others):,} more labels)", sum(others)))
     return rows
