@@ -21,13 +21,15 @@ __all__ = [
     "Prediction",
     "audit",
     "evaluate",
+    "label",
     "load",
+    "shares",
     "study",
     "train",
 ]
 
 if TYPE_CHECKING:
-    from stance.api import audit, evaluate, load, study, train
+    from stance.api import audit, evaluate, label, load, shares, study, train
     from stance.runs.classifier import Classifier
     from stance.scoring.pooling import ChunkPrediction, Prediction
 else:

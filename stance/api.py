@@ -5,8 +5,9 @@ torch is imported late, because `audit` never needs it.
 """
 
 import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Never, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Never, Unpack
 
 from stance.config import (
     READING,
@@ -27,6 +28,9 @@ from stance.options import (
     AnyPath,
     AuditOptions,
     EvaluateOptions,
+    Grouping,
+    LabelOptions,
+    SharesOptions,
     StudyOptions,
     TrainOptions,
     as_path,
@@ -35,21 +39,33 @@ from stance.options import (
 )
 from stance.reports.audit_page import audit_report
 from stance.reports.results import Results
+from stance.reports.shares_page import how_to_get_shares, shares_report
 from stance.reports.terminal import show_columns, show_short_audit
 from stance.runs.auditing import Audit, audit_corpus
+from stance.runs.checking import file_to_draw_into
 from stance.runs.checkpoint import RUN, check_ours, read_finished_run
+from stance.runs.estimating import Share, find_shares
 from stance.runs.outputs import output_file
 from stance.runs.people import Crowd, write_documents
 from stance.runs.predictions_file import write_predictions
 from stance.runs.record import RunRecord, goes_beyond_the_paper, recorded_settings
 from stance.runs.selection import recorded_split, whole_file
-from stance.runs.settling import Data, preset_for, settings_for, source_of, warn_of_idle_options, warn_of_language
+from stance.runs.settling import (
+    Data,
+    path_of,
+    preset_for,
+    settings_for,
+    source_of,
+    warn_of_idle_options,
+    warn_of_language,
+)
 from stance.scoring.summary import Scores
 from stance.typecheck import mismatch
 
 if TYPE_CHECKING:
     from stance.runs.classifier import Classifier
     from stance.runs.evaluation import Evaluation
+    from stance.runs.labelling import Labeller
 
 WHO_VOTED = (
     "needs to know who voted. Give --annotator-column NAME or, "
@@ -221,6 +237,57 @@ def evaluate_in_full(
             write_text(report, eval_report(evaluation))
             note(f"wrote {report}")
         return evaluation
+
+
+def label(checkpoint: "AnyPath | Classifier", data: Data, **options: Unpack[LabelOptions]) -> Iterator[dict[str, Any]]:
+    """Each row of the data with the model's label, in order. A row is labelled when it is asked for.
+
+    With `out`, that file is written first, as the command writes and resumes it.
+    """
+    from stance.runs.labelled_file import read_labelled
+
+    labeller, out = label_in_full(checkpoint, data, options)
+    return read_labelled(labeller, out) if out else labeller.rows(bool(options.get("quiet")))
+
+
+def label_in_full(
+    checkpoint: "AnyPath | Classifier", data: Data, options: LabelOptions
+) -> tuple["Labeller", Path | None]:
+    options = checked(options, LabelOptions)
+    with library_call(options.get("quiet", False)):
+        from stance.runs.classifier import Classifier, checkpoint_of, hardware_of, reconfigured
+        from stance.runs.labelled_file import write_labelled
+        from stance.runs.labelling import Labeller
+        from stance.training.distributed import join_ranks
+
+        if not isinstance(checkpoint, Classifier):
+            checkpoint = load(checkpoint, device=options.get("device", "auto"), precision="auto")
+        folder, record = checkpoint_of(checkpoint)
+        inputs = [path_of(data), options.get("join"), record["data"]["source"]]
+        out = output_file("--out", options.get("out"), (".csv", ".jsonl"), inputs, folder)
+        labeller = Labeller(reconfigured(checkpoint, {"chunk": True, **options}), data, options)
+        note("\n".join(show_columns(labeller.pairs.columns)))
+        if out:
+            with join_ranks(hardware_of(labeller.classifier)[0].device) as ranks:
+                write_labelled(labeller, out, options, ranks)
+        return labeller, out
+
+
+def shares(data: Data, by: str | Sequence[str] = (), **options: Unpack[SharesOptions]) -> list[Share]:
+    """Each label's share of the rows that `label` gave, corrected by people's votes on a random sample of them."""
+    options, grouping = checked(options, SharesOptions), checked(Grouping(by=by), Grouping)
+    with library_call(options.get("quiet", False)):
+        out = file_to_draw_into(options, path_of(data))
+        report = output_file("--report", options.get("report"), (".html", ".htm"), [path_of(data)])
+        found, cautions = find_shares(data, grouping.get("by") or [], options, out)
+        if not out:
+            cautions += how_to_get_shares(found)
+        for line in cautions:
+            warn(line)
+        if report:
+            write_text(report, shares_report(found, cautions))
+            note(f"wrote {report}")
+        return found
 
 
 def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOptions]) -> Results:

@@ -3,6 +3,7 @@
 import codecs
 import errno
 import gzip
+import hashlib
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from safetensors import SafetensorError
 
@@ -31,21 +32,31 @@ def is_utf8(name: str) -> bool:
 
 def read_text(path: Path, encoding: str) -> str:
     """A user's file, which may be gzipped, or standard input for '-'."""
-    try:
+    with open_text(path, encoding) as file:
         if path.suffix.lower() == ".gz":
             check_unpacked_size(path, gzipped_size(path))
-            with gzip.open(path, "rt", encoding=encoding) as packed:
-                return packed.read()
-        with open(0 if str(path) == "-" else path, encoding=encoding) as file:
-            return file.read()
+        return file.read()
+
+
+@contextmanager
+def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
+    """Whatever goes wrong while it is read is said in words."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(0 if str(path) == "-" else path, "rt", encoding=encoding, errors=errors) as file:
+            yield file
     except UnicodeError as error:
-        raise InputError(f"{path} is not {encoding.removesuffix('-sig')} text. {encoding_advice(encoding)}") from error
+        raise InputError(f"{path} {not_in(encoding)}") from error
     except LookupError as error:
         raise InputError(f"--encoding {encoding} is no text encoding; try utf-8, cp1252 or utf-16") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is cut off, or is no gzip file ({error}). Fetch it again, or rename it") from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def not_in(encoding: str) -> str:
+    return f"is not {encoding.removesuffix('-sig')} text. {encoding_advice(encoding)}"
 
 
 def encoding_advice(tried: str) -> str:
@@ -82,6 +93,11 @@ def check_writable(flag: str, path: Path, folder: Path) -> None:
         os.rmdir(tempfile.mkdtemp(PARTIAL, ".", place))
     except OSError as error:
         raise InputError(f"{flag} {path}: cannot write in {place} ({error.strerror}). Give another place") from error
+
+
+def sha256_of(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_json(path: Path) -> Mapping[str, Any]:

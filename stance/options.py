@@ -17,7 +17,7 @@ Approach = Literal["baseline", "multi", "soft", "disputed", "personal"]
 Options = TypeVar("Options")
 
 
-class ReadingOptions(TypedDict, total=False):
+class ColumnOptions(TypedDict, total=False):
     query_column: str | None
     text_column: str | None
     vote_columns: Sequence[str] | None
@@ -27,12 +27,15 @@ class ReadingOptions(TypedDict, total=False):
     columns_are_annotators: bool
     ignore_columns: Sequence[str] | None
     skip: Sequence[str] | Mapping[str, str] | None
-    join: AnyPath | None
     map_labels: Sequence[str] | Mapping[Any, Any] | None
     several_choices: Literal["each", "skip"] | None
-    query: str | None
     encoding: str
     quiet: bool
+
+
+class ReadingOptions(ColumnOptions, total=False):
+    join: AnyPath | None
+    query: str | None
 
 
 class SplittingOptions(ReadingOptions, total=False):
@@ -85,6 +88,26 @@ class TrainOptions(SplittingOptions, ComputingOptions, total=False):
 class EvaluateOptions(ReadingOptions, ComputingOptions, total=False):
     pool: Literal["mean", "vote"]
     predictions: AnyPath | None
+    report: AnyPath | None
+
+
+class LabelOptions(ColumnOptions, ComputingOptions, total=False):
+    join: AnyPath | None
+    query: Sequence[str] | None
+    pool: Literal["mean", "vote"]
+    out: AnyPath | None
+    overwrite: bool
+
+
+class Grouping(TypedDict, total=False):
+    by: Sequence[str] | None
+
+
+class SharesOptions(ColumnOptions, total=False):
+    draw: int | None
+    out: AnyPath | None
+    seed: int
+    checked: Sequence[AnyPath] | None
     report: AnyPath | None
 
 

@@ -18,7 +18,7 @@ import stance
 from stance.config import IN_MEMORY, Settings, dashed
 from stance.data.formats.memory import table_from_memory
 from stance.data.loading import load_corpus
-from stance.options import AuditOptions, EvaluateOptions, StudyOptions, TrainOptions
+from stance.options import AuditOptions, EvaluateOptions, LabelOptions, SharesOptions, StudyOptions, TrainOptions
 from stance.runs.resume import read_state
 from stance.training import loop
 from stance.typecheck import mismatch
@@ -138,6 +138,8 @@ def test_a_mistake_is_an_input_error_that_names_it(call, words, tmp_path, monkey
         ("train", stance.train, TrainOptions, ["data", "out"]),
         ("eval", stance.evaluate, EvaluateOptions, ["data", "split"]),
         ("study", stance.study, StudyOptions, ["data", "out"]),
+        ("label", stance.label, LabelOptions, []),
+        ("shares", stance.shares, SharesOptions, ["by"]),
     ],
 )
 def test_the_declared_keywords_are_the_commands_flags(command, function, kind, named):
@@ -206,6 +208,7 @@ classifier = stance.train(data, out + "/ckpt", **options)
 classifier.predict("plan?", "The toll is good. " * 20)
 stance.evaluate(classifier, report=out + "/report.html")
 stance.study(data, out + "/study", approach="soft", seed=1, **options)
+stance.shares(stance.label(classifier, data, out=out + "/labelled.csv"))
 after = state()
 assert after["environment"] == before["environment"], after["environment"].items() ^ before["environment"].items()
 print(json.dumps([key for key in before if before[key] != after[key]]))

@@ -34,7 +34,7 @@ def stored(path):
 
 def test_the_package_offers_these_names():
     released = {"load", "Classifier", "Prediction", "ChunkPrediction", "InputError"}
-    names = released | {"audit", "train", "evaluate", "study", "InputWarning"}
+    names = released | {"audit", "train", "evaluate", "study", "label", "shares", "InputWarning"}
     assert {name: getattr(stance, name).__name__ for name in stance.__all__} == {name: name for name in names}
     assert names <= set(dir(stance))
 

@@ -95,8 +95,10 @@ def flags_in(module):
 @pytest.mark.parametrize(
     "modules, commands",
     [
-        (r"data\.(formats|labels|cleaning|named)", "train eval audit study chunk"),
-        (r"data\.(?!people)|runs\.auditing", "train audit study"),
+        (r"data\.(formats|labels|cleaning|named)", "train eval audit study chunk label"),
+        (r"data\.pairs|runs\.(labelling|labelled_file)", "label"),
+        (r"runs\.(labelled_corpus|checking|estimating)|reports\.shares_page", "shares"),
+        (r"data\.(?!people|pairs)|runs\.auditing", "train audit study"),
         (r"data\.people|runs\.people", "audit"),
         (r"text\.sentences", "train eval study chunk"),
         (r"model\.(hardware|pretrained)", "train eval study"),

@@ -1,20 +1,30 @@
 """Each command calls its function and prints. It takes the flags that were given, and returns the exit status."""
 
+import os
+import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from json import dumps
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from stance import api
-from stance.config import Settings, overridden
+from stance.config import MAX_CHARACTERS, Settings, overridden
 from stance.console import say
+from stance.data.formats.tables import is_data_file
 from stance.errors import InputError
+from stance.files import read_text, write_text
 from stance.model.hub import model_folder
-from stance.options import AuditOptions, EvaluateOptions, StudyOptions, TrainOptions
+from stance.options import AuditOptions, EvaluateOptions, LabelOptions, SharesOptions, StudyOptions, TrainOptions
+from stance.reports.explanations import explanation_report, show_explanation
 from stance.reports.people import show_people
+from stance.reports.shares_page import show_shares
 from stance.reports.tables import markdown_tables
 from stance.reports.terminal import counted, show_audit, show_chunks, show_scores
+from stance.runs.checkpoint import read_finished_run
+from stance.runs.outputs import output_file
+from stance.runs.record import recorded_settings
 from stance.scoring.ratings import in_reading_order
 from stance.text.chunker import Measure
 from stance.text.preview import chunk_texts, count_words, named_texts
@@ -63,6 +73,51 @@ def run_study(out: Path, json: bool, data: str | None = None, **options: Unpack[
     else:
         say(markdown_tables(results))
     return 2 if results["failed"] else 0
+
+
+def run_label(checkpoint: Path, data: str, **options: Unpack[LabelOptions]) -> int:
+    labeller, out = api.label_in_full(checkpoint, data, options)
+    prefixed = f" The new columns begin with {labeller.prefix}, as the input has such names." if labeller.prefix else ""
+    say(f"{out} holds {labeller.total:,} rows.{prefixed} Counting its labels misleads: use the shares command.")
+    return 0
+
+
+def run_shares(data: str, json: bool, by: Sequence[str] = (), **options: Unpack[SharesOptions]) -> int:
+    found = api.shares(data, by, **options)
+    if json:
+        say_json(found)
+    else:
+        say(show_shares(found))
+    return 0
+
+
+def run_explain(
+    checkpoint: Path,
+    file: Path,
+    json: bool,
+    report: Path | None,
+    query: str | None = None,
+    encoding: str = Settings.encoding,
+    **options: Any,
+) -> int:
+    report = output_file("--report", report, (".html", ".htm"), [file])
+    if is_data_file(file):
+        raise InputError(f"{file} is a table, and explain reads one plain text. Save that as a .txt file")
+    text = read_text(file, encoding)
+    if not text.strip() or len(text) > MAX_CHARACTERS:
+        raise InputError(f"{file} holds no text, or over the limit of {MAX_CHARACTERS:,} characters")
+    record = read_finished_run(checkpoint)
+    query = recorded_settings(record).query if query is None else query
+    if not query and record["has_queries"]:
+        raise InputError("the model was trained with queries. Give --query TEXT")
+    found = api.load(checkpoint, **options).explain(query or "", text)
+    if report:
+        write_text(report, explanation_report(query or "", text, found))
+    if json:
+        say_json(found)
+    else:
+        print(show_explanation(text, found, in_colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
+    return 0
 
 
 def run_chunk(file: str, size: int, unit: str, json: bool, **options: object) -> int:

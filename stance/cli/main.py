@@ -50,7 +50,7 @@ def run_command(argv: list[str] | None) -> int:
         if not is_out_of_memory(error):
             raise
         message = "out of memory. The data is read whole, so give a smaller file"
-        if command in ("train", "eval", "study"):
+        if command in ("train", "eval", "study", "label"):
             message = "out of memory. Give a smaller --micro-batch-tokens, another --device, or less data"
     if os.environ.get("LOCAL_RANK", "0") == "0":  # under torchrun, once for each machine
         tell(f"error: {message}")

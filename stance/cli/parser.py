@@ -11,6 +11,8 @@ from stance import __version__
 from stance.config import APPROACHES, POOLS, READING, SETTING_NAMES, SPLITS, Settings, dashed
 from stance.errors import InputError, listed, warn
 
+COMPUTING = ("device", "precision", "micro_batch_tokens", "chunk", "splitter")
+AS_TRAINING = "what finds sentences (default: what training used)"
 SELECTS_DATA = ("data", *READING, "split", "split_seed", "split_by", "max_doc_words", "annotators", "group_by")
 
 
@@ -67,14 +69,12 @@ def build_parser() -> Parser:
     evaluate.add_argument("checkpoint", type=Path, help="the folder that train wrote")
     evaluate.add_argument("--split", choices=SPLITS, help="the run's split to score (default: test)")
     evaluate.add_argument("--predictions", type=Path, metavar="FILE", help="write each prediction: .jsonl or .csv")
-    evaluate.add_argument("--report", type=Path, metavar="FILE.html", help="write a report that opens in a browser")
-    evaluate.add_argument("--pool", choices=POOLS, default="mean", help="how chunks decide the label (default: mean)")
     add_settings(
         evaluate,
-        ["data", "device", "precision", "micro_batch_tokens", "chunk", "splitter", *READING],
+        ["data", *COMPUTING, *READING],
         chunk="read long documents in chunks, or cut them (default: as training did)",
         data="take every document of this file; with --split, it is a moved copy of the run's data",
-        splitter="what finds sentences (default: what training used)",
+        splitter=AS_TRAINING,
     )
 
     chunk = command("chunk", "Show how a text is cut into overlapping chunks.")
@@ -86,7 +86,6 @@ def build_parser() -> Parser:
     audit = command("audit", "Show what training would see in a data set, without training.")
     audit.add_argument("data", nargs="?", help="as train's --data (default: the synthetic sample)")
     audit.add_argument("--documents", type=Path, metavar="FILE", help="write them, least certain first: .csv or .jsonl")
-    audit.add_argument("--report", type=Path, metavar="FILE.html", help="write a report that opens in a browser")
     audit.add_argument("--annotators", type=Path, metavar="FILE", help="a table with a row for each annotator")
     audit.add_argument("--group-by", metavar="COLUMN", help="the column of that table whose groups to compare")
     add_settings(audit, ["max_length", "split_seed", "split_by", "max_doc_words", *READING])
@@ -105,8 +104,46 @@ def build_parser() -> Parser:
     lists = {"model": "models", "approach": "approaches", "seed": "seeds", "lr": "lrs", "chunk": "chunking yes"}
     add_settings(study, SETTING_NAMES, **{name: f"short for --{many}, with one value" for name, many in lists.items()})
 
-    for prints_results in (evaluate, chunk, audit, study):
+    label = command("label", "Label every row of a corpus of any size. The same command again resumes.")
+    label.add_argument("checkpoint", type=Path, help="the folder that train wrote")
+    label.add_argument("data", metavar="FILE", help="a table, which may be gzipped, or a folder of .txt articles")
+    label.add_argument("--out", type=Path, required=True, metavar="FILE", help="the labelled rows: .csv or .jsonl")
+    label.add_argument("--overwrite", action="store_true", help="replace a different --out")
+    label.add_argument("--query", action="append", metavar="TEXT", help="label each row against this; may be repeated")
+    add_settings(
+        label,
+        {*COMPUTING, *READING} - {"query"},
+        chunk="read long texts in chunks, or cut them (default: in chunks)",
+        splitter=AS_TRAINING,
+    )
+
+    shares = command("shares", "Estimate each label's share of a labelled corpus, from votes on a random sample.")
+    shares.add_argument("data", metavar="FILE", help="what label wrote")
+    shares.add_argument("--by", nargs="+", default=argparse.SUPPRESS, metavar="COLUMN", help="the groups to compare")
+    shares.add_argument("--draw", type=int, metavar="N", help="draw this many rows to check, for each query and group")
+    shares.add_argument("--out", type=Path, metavar="FILE.csv", help="where --draw writes them")
+    shares.add_argument("--checked", nargs="+", type=Path, metavar="FILE", help="that file, with its votes filled in")
+    shares.add_argument("--seed", type=int, default=0, metavar="N", help="seeds --draw (default: 0)")
+    add_settings(shares, set(READING) - {"query", "join"})
+
+    explain = command("explain", "Show which sentences of a text moved its label.")
+    explain.add_argument("checkpoint", type=Path, help="the folder that train wrote")
+    explain.add_argument("file", type=Path, help="plain text, or - for standard input")
+    add_settings(
+        explain,
+        ["query", "encoding", "device", "precision", "chunk", "splitter"],
+        query="what the text is judged on",
+        precision="number format of the matrix products (default: fp32)",
+        chunk="read a long text in chunks, or cut it (default: as training did)",
+        splitter=AS_TRAINING,
+    )
+
+    for pools in (evaluate, label, explain):
+        pools.add_argument("--pool", choices=POOLS, default="mean", help="how chunks decide the label (default: mean)")
+    for draws in (evaluate, audit, shares, explain):
+        draws.add_argument("--report", type=Path, metavar="FILE.html", help="write a report that opens in a browser")
+    for prints_results in (evaluate, chunk, audit, study, shares, explain):
         prints_results.add_argument("--json", action="store_true", help="print JSON alone")
-    for shows_progress in (train, evaluate, audit, study):
+    for shows_progress in (train, evaluate, audit, study, label, shares, explain):
         shows_progress.add_argument("--quiet", action="store_true", help="show no progress; warnings still show")
     return parser

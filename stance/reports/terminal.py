@@ -1,7 +1,6 @@
 """Figures -> the text that people read in a terminal."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from stance.config import Settings
@@ -148,9 +147,9 @@ def show_audit(found: Audit, files: Columns, max_length: int) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def commonest_labels(counts: dict[str, int], most: int) -> list[str]:
+def commonest_labels(counts: Mapping[str, float], most: int) -> list[str]:
     """In reading order."""
-    kept = {label for label, _ in Counter(counts).most_common(most)}
+    kept = set(sorted(counts, key=lambda label: -counts[label])[:most])
     return [label for label in in_reading_order(counts) if label in kept]
 
 

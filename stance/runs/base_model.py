@@ -1,9 +1,9 @@
 """The model that a run starts from, and whether it is still the one that earlier work started from."""
 
-import hashlib
 from pathlib import Path
 
 from stance.config import MODELS
+from stance.files import sha256_of
 from stance.model.hub import commit_of, is_local, weights_file
 from stance.runs.record import BaseModelRecord
 
@@ -15,11 +15,6 @@ def describe_base(model: str, folder: Path) -> BaseModelRecord:
         paths = [folder / "config.json", folder / "tokenizer.json", weights_file(folder)]
         record["files"] = {path.name: sha256_of(path) for path in paths if path.is_file()}
     return record
-
-
-def sha256_of(path: Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def base_differences(model: str, earlier: BaseModelRecord) -> list[str]:

@@ -15,9 +15,14 @@ from stance.text.passages import Passage
 FEW_GROUPS = 30
 
 
-def warn_of_cut_texts(documents: list[Document], passages: list[list[Passage]], settings: Settings) -> None:
+def cut_texts(documents: list[Document], passages: list[list[Passage]]) -> list[tuple[int, int]]:
+    """For each that was not read to its end: the characters read, and all of them."""
     ends = [(chunks[-1].end, len(document.text.rstrip())) for document, chunks in zip(documents, passages, strict=True)]
-    cut = [(read, whole) for read, whole in ends if read < whole]
+    return [(read, whole) for read, whole in ends if read < whole]
+
+
+def warn_of_cut_texts(documents: list[Document], passages: list[list[Passage]], settings: Settings) -> None:
+    cut = cut_texts(documents, passages)
     if cut and not settings.chunk:
         percent = 100 * sum(read for read, _ in cut) // sum(whole for _, whole in cut)
         warn(

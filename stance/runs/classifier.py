@@ -1,30 +1,32 @@
 """A finished checkpoint, ready to predict."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stance.config import MAX_CHARACTERS, POOLS, READING, Settings, overridden
-from stance.data.documents import Document
+from stance.data.documents import Document, digest
 from stance.data.formats.cells import as_text
 from stance.data.formats.columns import usual_role
 from stance.data.formats.memory import DataFrame
 from stance.data.formats.reshaping import as_key
 from stance.data.formats.rows import squeeze
 from stance.errors import InputError, listed
-from stance.model.hardware import choose_hardware
+from stance.model.hardware import Hardware, choose_hardware
 from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder
-from stance.options import EvaluateOptions, library_call
+from stance.options import library_call
 from stance.runs.ballots import read_departures
 from stance.runs.cautions import warn_of_cut_texts, warn_of_new_queries
 from stance.runs.checkpoint import read_finished_run
+from stance.runs.explaining import Explanation, explanation
 from stance.runs.record import RunRecord, recorded_settings
-from stance.scoring.calibration import final_prediction
+from stance.scoring.calibration import final_prediction, pooled_probabilities
 from stance.scoring.personal import Departure, for_annotator
 from stance.scoring.pooling import Prediction
 from stance.text.passages import Passage, encode_documents, query_fits
@@ -35,7 +37,8 @@ from stance.text.tokenizer import Tokenizer
 class Classifier:
     """What `load` and `train` return. It cuts or chunks a text as its training run did.
 
-    `labels`, `annotators`, `predict` and `predict_many` are its interface.
+    `labels`, `annotators`, `predict`, `predict_many` and `explain` are its interface. It is pickled as its folder's
+    name and its options, which is cheap to send to a worker.
     """
 
     def __init__(
@@ -69,6 +72,19 @@ class Classifier:
         self._splitter = Splitter(self._settings.splitter, self._settings.language)
         self._model = load_encoder(folder, len(self.labels)).to(self._hardware.device)
 
+    def __reduce__(self) -> tuple[Callable[..., "Classifier"], tuple[object, ...]]:
+        settings = self._settings
+        options = settings.device, settings.precision, settings.splitter, self._pool, self._quiet, settings.chunk
+        return reopened, (self._folder, digest(self._record), *options)
+
+    def __copy__(self) -> "Classifier":
+        twin = object.__new__(Classifier)
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: object) -> "Classifier":
+        return copy(self)  # nothing changes the weights, and their folder may be gone
+
     def predict(self, query: str, text: str, annotator: str | int | None = None) -> Prediction:
         """The stance of one text on one query. Give "" as the query if the model was trained without any.
 
@@ -100,6 +116,35 @@ class Classifier:
                 for_annotator(prediction, self._departures[as_key(annotator)]) for prediction in predictions.values()
             ]
 
+    def explain(self, query: str, text: str) -> Explanation:
+        """The prediction, and for each sentence how far the label's probability falls without it."""
+        document = as_document((query, text), 0)
+        with library_call(self._quiet):
+            warn_of_new_queries(self._record, [document])
+            predictions = predict_documents(self, [document])
+            [sentences] = self._splitter.sentences([document.text])
+
+            def read(texts: list[str]) -> list[tuple[np.ndarray, Passage]]:
+                parts = [replace(document, text=text) for text in texts]
+                passages = encode_documents(
+                    parts, self._tokenizer, self._splitter, replace(self._settings, chunk=False)
+                )
+                found = chunk_probabilities(self._model, passages, self._hardware)
+                return [(row, passage) for [row], [passage] in zip(found, passages, strict=True)]
+
+            chunks = list(zip(*predictions.chunks[document.id], strict=True))
+            return explanation(document.text, sentences, predictions[document.id], chunks, read, predictions.pooled)
+
+
+@lru_cache(maxsize=2)
+def reopened(folder: Path, run: str, *options: Any) -> Classifier:
+    """A worker reads the weights once, however many tasks bring it the same classifier."""
+    with library_call(quiet=False):
+        classifier = Classifier(folder, *options)
+    if digest(classifier._record) != run:
+        raise InputError(f"{folder} holds another run than when this classifier was loaded. Load it again")
+    return classifier
+
 
 def each_pair(pairs: Any) -> Iterable[object]:
     if hasattr(pairs, "itertuples"):
@@ -125,7 +170,7 @@ def checkpoint_of(classifier: Classifier) -> tuple[Path, RunRecord]:
     return classifier._folder, classifier._record
 
 
-def reconfigured(classifier: Classifier, options: EvaluateOptions) -> Classifier:
+def reconfigured(classifier: Classifier, options: Mapping[str, Any]) -> Classifier:
     """A copy that computes as the options say. The original stays as it is."""
     changed = copy(classifier)
     changed._pool = options.get("pool", classifier._pool)
@@ -154,6 +199,9 @@ class Predictions(Mapping[str, Prediction]):
     def __getitem__(self, id: str) -> Prediction:
         return final_prediction(*self.chunks[id], self.labels, self.pool, self.by_logits, self.temperature)
 
+    def pooled(self, probabilities: np.ndarray, chunks: list[Passage]) -> np.ndarray:
+        return pooled_probabilities(probabilities, chunks, self.by_logits, self.temperature)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.chunks)
 
@@ -173,7 +221,24 @@ def takes_query(classifier: Classifier, query: str) -> bool:
     return query_fits(query, classifier._tokenizer, classifier._settings.max_length)
 
 
+def hardware_of(classifier: Classifier) -> tuple[Hardware, int]:
+    """With the number of tokens that it reads at once."""
+    return classifier._hardware, classifier._hardware.token_budget(classifier._model.config)
+
+
+def pool_of(classifier: Classifier) -> str:
+    return classifier._pool
+
+
+def splitter_of(classifier: Classifier) -> Splitter:
+    return classifier._splitter
+
+
+def passages_for(classifier: Classifier, documents: list[Document]) -> list[list[Passage]]:
+    return encode_documents(documents, classifier._tokenizer, classifier._splitter, classifier._settings)
+
+
 def predict_documents(classifier: Classifier, documents: list[Document]) -> Predictions:
-    passages = encode_documents(documents, classifier._tokenizer, classifier._splitter, classifier._settings)
+    passages = passages_for(classifier, documents)
     warn_of_cut_texts(documents, passages, classifier._settings)
     return Predictions(classifier, documents, passages)

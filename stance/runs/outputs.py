@@ -1,6 +1,8 @@
 """Files that the user asks us to write: checked before the work, and with users' text kept as text."""
 
+import codecs
 import csv
+import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,6 +15,8 @@ from stance.options import AnyPath
 from stance.runs.checkpoint import LOG
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+# Where the list separator is a semicolon or a tab, a new cell begins after each one, and after a line break.
+CELL_START, FORMULA = r"(?:^|(?<=[;\t\r\n]))", r"""(?=[ "]*[=+\-@])"""
 
 
 def output_file(
@@ -38,25 +42,38 @@ def output_file(
 
 
 def write_rows(path: Path, columns: list[str], rows: Iterable[Mapping[str, object]]) -> None:
+    with replacing(path) as scratch, open(scratch, "wb") as file:
+        file.write(opening_of(path, columns))
+        file.writelines(encoded_row(path, columns, row) for row in rows)
+
+
+def opening_of(path: Path, columns: list[str]) -> bytes:
+    """The mark before a CSV file's header tells Excel that it is UTF-8."""
+    return codecs.BOM_UTF8 + csv_line(columns) if path.suffix.lower() == ".csv" else b""
+
+
+def encoded_row(path: Path, columns: list[str], row: Mapping[str, object]) -> bytes:
     """As JSON Lines, whole; or as CSV, in these columns."""
-    with (
-        replacing(path) as scratch,
-        open(scratch, "w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        if path.suffix.lower() != ".csv":
-            file.writelines(json.dumps(row) + "\n" for row in rows)
-            return
-        file.write("\ufeff")  # the mark tells Excel that this is UTF-8
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows([as_cell(row.get(column)) for column in columns] for row in rows)
+    if path.suffix.lower() == ".csv":
+        return csv_line(row.get(column) for column in columns)
+    return json.dumps(row, default=str).encode() + b"\n"  # a DataFrame may hold dates
+
+
+def csv_line(values: Iterable[object]) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow(map(as_cell, values))
+    return line.getvalue().encode(errors="backslashreplace")
 
 
 def as_cell(value: object) -> object:
     """A spreadsheet runs a cell that begins with =, +, - or @. An apostrophe stops that; a number needs none."""
     if isinstance(value, dict | list):
-        value = json.dumps(value, ensure_ascii=False)
+        value = json.dumps(value, ensure_ascii=False, default=str)
     if not isinstance(value, str) or NUMBER.fullmatch(value):
         return value
-    # Where the list separator is a semicolon or a tab, a new cell begins after each one, and after a line break.
-    return re.sub(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+\-@])""", "'", value)
+    return re.sub(CELL_START + FORMULA, "'", value)
+
+
+def from_cell(text: str) -> str:
+    """Without the apostrophes of `as_cell`."""
+    return re.sub(f"{CELL_START}'{FORMULA}", "", text)

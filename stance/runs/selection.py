@@ -67,21 +67,33 @@ def entries_of(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
     return [first[id]._replace(id=id) for id in ids]
 
 
-def whole_file(record: RunRecord, reading: Mapping[str, object], table: Table | None) -> Selection:
-    """Every input id of a file. The run's own flags are used where they fit; its column flags, only if none is given.
+def reading_as_trained(
+    record: RunRecord, reading: Mapping[str, object], for_labelling: bool = False
+) -> tuple[Settings, list[str]]:
+    """The settings for other data, and those of them that are the run's own, which apply only where they fit.
 
-    Its --join is not: in other data, the same keys may stand for other texts.
+    Its column flags are among them only if none is given. Its --join never is: in other data, the same keys may stand
+    for other texts. Labelling takes only what finds the texts, and a new --query leaves the rest as it was.
     """
     trained = recorded_settings(record)
     inherited = ["ignore_columns", "skip", "map_labels", "several_choices"]
-    if reading.keys().isdisjoint(COLUMN_SETTINGS):
+    if for_labelling:
+        inherited = ["ignore_columns", "text_column"]
+        if reading.keys().isdisjoint(("query", "query_column")):
+            inherited += ["query", "query_column"]
+    elif reading.keys().isdisjoint(COLUMN_SETTINGS):
         inherited += COLUMN_SETTINGS
     inherited = [name for name in inherited if name not in reading]
     base = Settings(max_doc_words=trained.max_doc_words, **{name: getattr(trained, name) for name in inherited})
-    settings = overridden(base, reading)
+    return overridden(base, reading), inherited
+
+
+def whole_file(record: RunRecord, reading: Mapping[str, object], table: Table | None) -> Selection:
+    """Every input id of a file."""
+    settings, inherited = reading_as_trained(record, reading)
     corpus = load_corpus(settings, table, keep_unvoted=True, optional=inherited)
-    if base.map_labels and corpus.labels:
-        note(f"labels are renamed as in training, unless --map-labels says otherwise: {listed(base.map_labels)}")
+    if "map_labels" in inherited and settings.map_labels and corpus.labels:
+        note(f"labels are renamed as in training, unless --map-labels says otherwise: {listed(settings.map_labels)}")
 
     known, trained_on = set(record["labels"]), set(record["trained_on"])
     for document in corpus.documents:

@@ -27,6 +27,10 @@ from stance.options import AnyPath, SplittingOptions
 Data = AnyPath | Iterable[Mapping[str, Any]] | DataFrame | None  # a file, a folder, a named set, rows, or the sample
 
 
+def path_of(data: Data) -> str | None:
+    return os.fspath(data) if isinstance(data, str | os.PathLike) else None
+
+
 def source_of(data: Data) -> tuple[str | None, Table | None]:
     """What --data would say, and the rows if they are in memory."""
     if data is None:

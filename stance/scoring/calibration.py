@@ -49,6 +49,13 @@ def fit_temperature(probabilities: np.ndarray, votes: np.ndarray) -> float:
     return min([1.0, *np.geomspace(COLDEST, HOTTEST, 350).round(3).tolist()], key=cost)
 
 
+def pooled_probabilities(
+    probabilities: np.ndarray, chunks: Sequence[ChunkPlace], by_logits: bool, temperature: float
+) -> np.ndarray:
+    """(M, K) -> (K,)"""
+    return tempered((logit_mean if by_logits else weighted_mean)(probabilities, chunks), temperature)
+
+
 def final_prediction(
     probabilities: np.ndarray,
     chunks: Sequence[ChunkPlace],
@@ -58,7 +65,7 @@ def final_prediction(
     temperature: float,
 ) -> Prediction:
     """`pool_chunks`, under a recipe. With neither logits nor a temperature, it is the paper's."""
-    mean = tempered((logit_mean if by_logits else weighted_mean)(probabilities, chunks), temperature)
+    mean = pooled_probabilities(probabilities, chunks, by_logits, temperature)
     prediction = pool_chunks(tempered(probabilities, temperature), chunks, labels, pool, mean)
     # Chunks that were trained only through their mean have no confidence of their own.
     return replace(prediction, confidence=float(mean.max())) if by_logits else prediction

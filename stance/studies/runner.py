@@ -61,7 +61,7 @@ class Runner:
         self.shared, self.corpus, self.splits = shared, corpus, splits
         self.precedents = dict(precedents)  # by model
         self.hardware = choose_hardware(shared)
-        self.splitter = Splitter(splitter, shared.language, remember=True)
+        self.splitter = Splitter(splitter, shared.language)
         self.encodings: dict[tuple[str, bool], Encoded] = {}
 
     def encode(self, run: Run) -> Encoded:

@@ -4,16 +4,21 @@ Either one says only where sentences end. The spans are cut from the source betw
 """
 
 import re
+from collections import OrderedDict
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from stance.console import progress_bar
+from stance.data.documents import digest
 from stance.errors import InputError, warn
 from stance.text.chunker import Span
 from stance.text.stanza_models import stanza_pipeline
 
 BLOCK_CHARACTERS = 20_000  # stanza's time grows with the square of a paragraph's length
+REMEMBERED_TEXTS = 100_000  # about 40 MB, for articles
 LONG_RUN = re.compile(r"(\S{300})\S")  # one of stanza's patterns is quadratic in an unbroken run
 
 # A stop, with any closing quotes and brackets; a full-width stop, which needs no space; or a blank line.
@@ -94,21 +99,30 @@ def stanza_ends(pipeline: Any, text: str) -> Iterator[int]:
 class Splitter:
     """One for a run. It builds stanza's pipeline when a text first needs it; `name` is then no longer 'auto'."""
 
-    def __init__(self, name: str, language: str, remember: bool = False) -> None:
-        self.name, self.language, self.remember = name, language, remember
+    def __init__(self, name: str, language: str) -> None:
+        self.name, self.language = name, language
         self.pipeline: Any = None
-        self.known: dict[str, list[Span]] = {}
+        self.known: OrderedDict[str, np.ndarray] = OrderedDict()  # where the latest texts' sentences end, by hash
 
     def sentences(self, texts: list[str]) -> list[list[Span]]:
-        known = self.known if self.remember else {}
-        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+        found = []
+        with progress_bar("finding sentences", len(texts), "text") as bar:
+            for text in texts:
+                found.append(spans_between(text, self.ends(text)))
+                bar.update()
+        return found
+
+    def ends(self, text: str) -> list[int]:
+        """A text is split once, however many queries or runs it meets."""
+        key = digest(text)
+        ends = self.known.pop(key, None)
+        if ends is None:
             self.prepare()
-            with progress_bar("finding sentences", len(new), "text") as bar:
-                for text in new:
-                    ends = stanza_ends(self.pipeline, text) if self.name == "stanza" else rule_ends(text)
-                    known[text] = spans_between(text, list(ends))
-                    bar.update()
-        return [known[text] for text in texts]
+            ends = np.fromiter(stanza_ends(self.pipeline, text) if self.name == "stanza" else rule_ends(text), np.int32)
+        self.known[key] = ends
+        if len(self.known) > REMEMBERED_TEXTS:
+            self.known.popitem(last=False)
+        return ends.tolist()
 
     def prepare(self) -> None:
         if self.name == "rules" or self.pipeline is not None:

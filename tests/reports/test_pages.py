@@ -8,6 +8,7 @@ import pytest
 
 import stance
 from stance.cli.main import main
+from stance.reports.explanations import explanation_report
 from tests.helpers import tiny_flags, tiny_rows, write_jsonl
 
 NASTY = '<img src=x onerror="document.title=1"><script>x</script>'
@@ -24,7 +25,7 @@ SECTIONS = [
 # The report's own policy forbids scripts, so a page around it does the measuring.
 PROBE = """<iframe style="width:{width}px;border:0" srcdoc="{report}" onload="const d = this.contentDocument;
 document.title = [d.documentElement.scrollWidth <= d.documentElement.clientWidth,
-d.querySelectorAll('img,script,i i').length, d.querySelector('rect').getBoundingClientRect().width > 0,
+d.querySelectorAll('img,script,i i').length, d.querySelector('rect,circle').getBoundingClientRect().width > 0,
 d.body.innerText.includes('<script>x</script>')]"></iframe>"""
 
 
@@ -58,6 +59,22 @@ def audit(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def shares(tmp_path_factory, checkpoint):
+    folder, rows = tmp_path_factory.mktemp("shares"), [row | {NASTY: NASTY} for row in tiny_rows()]
+    labelled = [row | {"query": NASTY} for row in stance.label(checkpoint, rows)]
+    stance.shares(labelled, by=NASTY, report=folder / "report.html")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def explanation(tmp_path_factory, checkpoint):
+    folder, text = tmp_path_factory.mktemp("explanation"), f"Good. {NASTY} {'w' * 300}."
+    page = explanation_report(NASTY, text, stance.load(checkpoint).explain("plan?", text))
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    return folder
+
+
 def test_the_audits_report_has_every_section_and_names_who_stands_out(audit):
     page = html.unescape((audit / "report.html").read_text(encoding="utf-8"))
     titles = ["Agreement", "Labels", "Annotators", f"Groups, by {NASTY}", "The most disputed documents"]
@@ -78,7 +95,7 @@ def test_users_names_stay_text_in_markdown(study):
 
 
 @pytest.mark.parametrize("width", [360, 1200])
-@pytest.mark.parametrize("kind", ["study", "audit"])
+@pytest.mark.parametrize("kind", ["study", "audit", "shares", "explanation"])
 def test_in_chromium_the_page_fits_its_screen_and_text_stays_text(request, tmp_path, width, kind):
     browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if not browser:

@@ -29,6 +29,7 @@ SETTINGS = {  # role -> the setting that names its columns
     "id": "id_column",
     "annotator": "annotator_column",
 }
+TEXT_ROLES = ("text", "query", "title")
 NUMBERED = re.compile(r"(vote|label|answer|annotator|rater|worker)[.#]?\d+")
 PLATFORM_NAME = re.compile(r"(input|output|golden|assignment):\w+")
 OR_COUNTS = ", or give --count-columns if each of several columns counts or marks one label"
@@ -79,7 +80,9 @@ def names_of(table: Table, columns: Iterable[int] | None = None) -> list[str]:
     return names if columns is None else [names[column] for column in columns]
 
 
-def find_columns(table: Table, platform: Platform, settings: Settings, optional: Collection[str]) -> Roles:
+def find_columns(
+    table: Table, platform: Platform, settings: Settings, optional: Collection[str], only_texts: bool = False
+) -> Roles:
     """The settings in `optional` are passed over where they name a column that is not there."""
     found = {
         role: named(table, flagged_names(settings, role), role, required=setting not in optional)
@@ -107,10 +110,10 @@ def find_columns(table: Table, platform: Platform, settings: Settings, optional:
         stand_ins["text"] = [i for i, name in own_fields.items() if not usual_role(name)]
 
     has_one_query = settings.query is not None and "query" not in optional
-    for role in NAMES:
+    for role in TEXT_ROLES if only_texts else NAMES:
         if found.get(role) or (role == "query" and has_one_query):
             continue
-        found[role] = usually(role, own_fields if role in ("text", "query", "title") else names)
+        found[role] = usually(role, own_fields if role in TEXT_ROLES else names)
         found[role] = found[role] or stand_ins.get(role, [])
         if role == "id" and len(found[role]) > 1:
             own_ids = of_platform(platform.id)
@@ -120,6 +123,8 @@ def find_columns(table: Table, platform: Platform, settings: Settings, optional:
     if not found["text"]:
         more = "; if the texts are in another table, give --join FILE; if the file has no header, add one"
         refuse(table, "found no column for the text", "text", more)
+    if only_texts:
+        return {role: found[role] for role in TEXT_ROLES if found.get(role)}
 
     if not votes_are_flagged:
         answers = {i: name for i, name in names.items() if i not in inputs and i not in found.get("query", [])}

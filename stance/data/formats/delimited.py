@@ -75,9 +75,14 @@ def read_lines(text: str, delimiter: str, name: str, skipped: int) -> Records:
         raise InputError(f"{name} holds no rows")
     if delimiter == "\t":
         for line, cells in islice(records, 1, None):
-            if any("\n" in cell and cell.count("\t") >= max(2, len(records[0][1])) for cell in cells):
+            if swallows_rows(cells, len(records[0][1])):
                 raise InputError(f"{name} line {line}: a quote opens here and takes in later rows. Close or double it")
     return records
+
+
+def swallows_rows(cells: list[str], width: int) -> bool:
+    """Whether a cell of a TSV file holds what were meant as later rows."""
+    return any("\n" in cell and cell.count("\t") >= max(2, width) for cell in cells)
 
 
 def parse(

@@ -20,14 +20,18 @@ class DataFrame(Protocol):
     def itertuples(self, index: Any, name: Any) -> Iterable[tuple[Any, ...]]: ...
 
 
-def table_from_memory(rows: object) -> Table:
-    if hasattr(rows, "itertuples"):
-        return frame_table(rows, "rows")
+def check_is_rows(rows: object) -> None:
     if isinstance(rows, Mapping | bytes) or not isinstance(rows, Iterable):
         raise InputError(
             f"the data must be a path, a named set, a DataFrame or a list of dicts, not a {type(rows).__name__}. "
             "Of a dict of columns, make a DataFrame; of a dict of splits, give all the rows, with a 'split' column"
         )
+
+
+def table_from_memory(rows: Any) -> Table:
+    if hasattr(rows, "itertuples"):
+        return frame_table(rows, "rows")
+    check_is_rows(rows)
     records = [(number + 1, f"rows[{number}]", as_json(row)) for number, row in enumerate(rows)]
     if not records:
         raise InputError("the data holds no rows. A generator can be read only once: make a list of it")

@@ -72,17 +72,22 @@ class RowReader:
             if not no_vote and pattern.fullmatch(as_shown(cells[column])):
                 no_vote = reason
 
-        title, text = self.text(cells, "title").strip(), self.text(cells, "text")
+        query, text = self.query_and_text(cells)
         return Row(
             id=self.text(cells, "id").strip(),
-            query=squeeze(self.text(cells, "query")) if "query" in self.roles else self.only_query,
-            text=f"{title}\n\n{text}" if title and text.strip() else text,
+            query=query,
+            text=text,
             votes=() if no_vote else tuple(self.counts(cells) if "counts" in self.roles else self.votes(cells)),
             split=as_split(self.text(cells, "split")) if "split" in self.roles else None,
             where=line.where,
             no_vote=no_vote,
             line=line.number,
         )
+
+    def query_and_text(self, cells: list[Any]) -> tuple[str, str]:
+        title, text = self.text(cells, "title").strip(), self.text(cells, "text")
+        query = squeeze(self.text(cells, "query")) if "query" in self.roles else self.only_query
+        return query, f"{title}\n\n{text}" if title and text.strip() else text
 
     def skipped_row(self, line: Line) -> Row:
         """Its cells may be anything: that is often why it is skipped."""

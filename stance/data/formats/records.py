@@ -52,14 +52,26 @@ def records_of_columns(whole: dict[str, Any], known: set[str]) -> list[Any]:
     return [{name: column[row] for name, column in whole.items()} for row in first]
 
 
-def table_of(records: list[Record], name: str) -> Table:
+class Keys:
     """A column for each key that any record has."""
-    header: list[str] = []
-    column_of: dict[str, int] = {}  # by exact key, and by plain name
-    layouts: dict[tuple[str, ...], list[int]] = {}  # a record's keys -> their columns
 
-    def columns_for(keys: tuple[str, ...], where: str) -> list[int]:
+    def __init__(self) -> None:
+        self.header: list[str] = []
+        self.column_of: dict[str, int] = {}  # by exact key, and by plain name
+        self.layouts: dict[tuple[str, ...], list[int]] = {}  # a record's keys -> their columns
+
+    def cells(self, record: dict[str, Any], where: str) -> list[Any]:
+        keys = tuple(record)
+        if keys not in self.layouts:
+            self.layouts[keys] = self.columns_for(keys, where)
+        cells = [None] * len(self.header)
+        for column, value in zip(self.layouts[keys], record.values(), strict=True):
+            cells[column] = value
+        return cells
+
+    def columns_for(self, keys: tuple[str, ...], where: str) -> list[int]:
         """'Text' in one record and 'text' in the next are one column. In the same record they are two."""
+        header, column_of = self.header, self.column_of
         for key in keys:
             if key not in column_of:
                 alike = column_of.setdefault("\0" + plain(key), len(header))
@@ -72,21 +84,17 @@ def table_of(records: list[Record], name: str) -> Table:
             raise InputError(f"{where}: two of the keys {listed(keys)} differ only in case or spacing. Rename one")
         return [column_of[key] for key in keys]
 
-    lines = []
+
+def table_of(records: list[Record], name: str) -> Table:
+    keys, lines = Keys(), []
     for number, where, record in records:
         if not isinstance(record, dict):
             raise InputError(f'{where}: expected an object such as {{"text": "...", "votes": ["pro", "against"]}}')
         for named in annotation_records(record, where) if is_task(record) else [record]:
-            keys = tuple(named)
-            if keys not in layouts:
-                layouts[keys] = columns_for(keys, where)
-            cells = [None] * len(header)
-            for column, value in zip(layouts[keys], named.values(), strict=True):
-                cells[column] = value
-            lines.append(Line(number, where, cells))
+            lines.append(Line(number, where, keys.cells(named, where)))
     for line in lines:
-        line.cells.extend([None] * (len(header) - len(line.cells)))
-    return Table(name, header, lines)
+        line.cells.extend([None] * (len(keys.header) - len(line.cells)))
+    return Table(name, keys.header, lines)
 
 
 def json_values(text: str, name: str) -> Iterator[Record]:

@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from typing import Any
 
 from stance.data.formats.cells import as_shown, decoded, plain
 from stance.data.formats.columns import called, named, names_of
@@ -44,22 +45,42 @@ def skip_lines(table: Table, rules: list[str]) -> tuple[Table, list[Line], set[s
     return replace(table, lines=kept), [table.lines[place] for place in sorted(left_out)], matched
 
 
-def with_nested_fields(table: Table, names: list[str]) -> Table:
+def with_nested_fields(table: Table, names: list[str], even_if_empty: bool = False) -> Table:
     """A column for each name such as 'example.premise': that field of the objects in the column 'example'."""
     for name in names:
         outer, _, field = name.rpartition(".")
         if not outer or called(table, name):
             continue
-        table = with_nested_fields(table, [outer])
+        table = with_nested_fields(table, [outer], even_if_empty)
         for column in called(table, outer)[:1]:
             objects = [cell if isinstance(cell, dict) else {} for cell in map(decoded, table.column(column))]
-            if any(field in fields for fields in objects):
+            if even_if_empty or any(field in fields for fields in objects):
                 table = table.widened([name], ([fields.get(field)] for fields in objects))
     return table
 
 
+@dataclass(frozen=True)
+class Join:
+    key: int  # the column of the first table that matches them
+    header: list[str]  # of the columns that are added
+    by_key: dict[str, list[Any]]  # their cells
+
+
 def join_tables(table: Table, other: Table, ignored: list[str]) -> tuple[Table, int]:
     """The other table's columns beside each line, and the number of the column that matched them."""
+    join = plan_join(table, other, ignored)
+    name, added = table.header[join.key], []
+    for line, cell in zip(table.lines, table.column(join.key), strict=True):
+        if as_key(cell) not in join.by_key:
+            raise InputError(
+                f"{line.where}: the {name} {as_key(cell)!r} is missing from {other.name}. Add it there, or leave its "
+                f"rows out with --skip {shlex.quote(f'{name}={as_key(cell)}')}"
+            )
+        added.append(join.by_key[as_key(cell)])
+    return table.widened(join.header, added), join.key
+
+
+def plan_join(table: Table, other: Table, ignored: list[str]) -> Join:
     names = ignored + [name.removesuffix(".1") for name in ignored]  # 'text.1' will be the other table's 'text'
     passed_over = set(named(table, names, "ignored", required=False)) | table.hidden
     theirs = {plain(name): column for column, name in enumerate(other.header) if plain(name)}
@@ -86,14 +107,8 @@ def join_tables(table: Table, other: Table, ignored: list[str]) -> tuple[Table, 
                 f"--join: the {name} {as_key(cell)!r} is repeated, at {first.where} and {line.where}. Remove one"
             )
     by_key.pop("", None)
-
-    added = []
-    for line, cell in zip(table.lines, table.column(key), strict=True):
-        if as_key(cell) not in by_key:
-            raise InputError(
-                f"{line.where}: the {name} {as_key(cell)!r} is missing from {other.name}. Add it there, or leave its "
-                f"rows out with --skip {shlex.quote(f'{name}={as_key(cell)}')}"
-            )
-        cells = by_key[as_key(cell)].cells
-        added.append([cells[column] if column < len(cells) else None for column in wanted])
-    return table.widened([other.header[column] for column in wanted], added), key
+    cells = {
+        value: [line.cells[column] if column < len(line.cells) else None for column in wanted]
+        for value, line in by_key.items()
+    }
+    return Join(key, [other.header[column] for column in wanted], cells)

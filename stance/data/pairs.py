@@ -1,0 +1,104 @@
+"""A streamed corpus -> each row's query and text, by the rules that training reads with."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stance.config import MAX_CHARACTERS, Settings
+from stance.data.formats.cells import plain
+from stance.data.formats.columns import find_columns, flagged_names, known_names, named, names_of
+from stance.data.formats.platforms import platform_of
+from stance.data.formats.reading import RowReader
+from stance.data.formats.reshaping import as_key, plan_join, skip_lines, split_pattern, with_nested_fields
+from stance.data.formats.rows import SKIPPED, Columns, Line, Table
+from stance.data.formats.streaming import BLANK, UNDECODABLE, Stream, Streamed, open_stream, table_stream
+from stance.data.formats.tables import read_table
+from stance.data.named import is_named_set, read_named
+from stance.errors import InputError
+from stance.files import not_in
+
+NO_MATCH = "not-in-joined-table"
+SAMPLE = 200  # rows that are enough to tell what a column holds
+
+
+class Pair(NamedTuple):
+    where: str
+    cells: list[Any]  # the input's own
+    query: str
+    text: str
+    reason: str  # why it cannot be used
+
+
+class Pairs:
+    """Every row, in order, each time that it is iterated. The settings in `optional` apply only where they fit."""
+
+    def __init__(self, data: object, settings: Settings, optional: Collection[str] = ()) -> None:
+        known = known_names(settings)
+        if isinstance(data, str) and is_named_set(data):
+            self.stream = named_stream(data)
+            settings = replace(settings, **{name: getattr(Settings, name) for name in optional})
+        else:
+            self.stream = open_stream(data, settings.encoding, known)
+        if settings.join is not None:
+            self.stream = joined(self.stream, settings, known)
+        self.header = self.stream.header
+
+        sample = self.stream.table(islice((row.line for row in self.stream.rows() if not row.reason), SAMPLE))
+        if not sample.lines:
+            first = next((row for row in self.stream.rows() if row.reason != BLANK), None)
+            if first and first.reason == UNDECODABLE:
+                raise InputError(f"{first.line.where} {not_in(settings.encoding)}")
+            detail = f" that can be read: {first.line.where} has the fault {first.reason!r}" if first else ""
+            raise InputError(f"{self.stream.name} holds no rows{detail}")
+        self.skip = settings.skip or []
+        named(sample, [split_pattern(rule)[0] for rule in self.skip], "skip")
+        ignored = named(sample, settings.ignore_columns or [], "ignored", "ignore_columns" not in optional)
+        sample = with_nested_fields(sample, flagged_names(settings, "text") + flagged_names(settings, "query"))
+        self.sample, platform = replace(sample, hidden=frozenset(ignored)), platform_of(sample)
+        self.roles = find_columns(self.sample, platform, settings, optional, only_texts=True)
+        self.reader = RowReader(self.sample, self.roles, platform, settings, "")
+
+    @property
+    def columns(self) -> Columns:
+        return {self.stream.name: {role: names_of(self.sample, columns) for role, columns in self.roles.items()}}
+
+    def __iter__(self) -> Iterator[Pair]:
+        nested = self.sample.header[len(self.header) :]
+        for line, reason in self.stream.rows():
+            table = with_nested_fields(self.stream.table([line]), nested, even_if_empty=True)
+            query, text = self.reader.only_query, ""
+            if self.skip and reason in ("", NO_MATCH) and not skip_lines(table, self.skip)[0].lines:
+                reason = SKIPPED
+            if not reason:
+                try:
+                    query, text = self.reader.query_and_text(table.lines[0].cells)
+                except InputError:
+                    reason = "not-text"
+            if not reason and not text.strip():
+                reason = "no-text"
+            if len(text) > MAX_CHARACTERS:
+                reason = "too-long"
+            yield Pair(line.where, line.cells, query, text, reason)
+
+
+def named_stream(name: str) -> Stream:
+    rows = read_named(name, []).rows
+    lines = [Line(number, row.where, [row.id, row.query, row.text, row.split]) for number, row in enumerate(rows, 1)]
+    return table_stream(Table(name, ["id", "query", "text", "split"], lines), has_gaps=False)
+
+
+def joined(stream: Stream, settings: Settings, known: set[str]) -> Stream:
+    """The other table is held in memory."""
+    other = read_table(Path(str(settings.join)), settings.encoding, (known | set(map(plain, stream.header))) - {""})
+    join = plan_join(stream.table(), other, settings.ignore_columns or [])
+
+    def rows() -> Iterator[Streamed]:
+        for line, reason in stream.rows():
+            more = join.by_key.get(as_key(line.cells[join.key]))
+            if more is None:
+                more, reason = [None] * len(join.header), reason or NO_MATCH
+            yield Streamed(line._replace(cells=line.cells + more), reason)
+
+    return Stream(stream.name, stream.header + join.header, rows)

@@ -1,0 +1,122 @@
+import gzip
+import json
+
+import pandas as pd
+import pytest
+
+from stance.config import Settings
+from stance.data.pairs import Pairs
+from stance.errors import InputError
+
+ROWS = [("a", "One."), ("b", 'Two, "quoted",\nlines.'), ("c", "Three é.")]
+CSV = 'id,text\na,One.\nb,"Two, ""quoted"",\nlines."\nc,Three é.\n'
+JSONL = "".join(json.dumps({"id": id, "text": text}, ensure_ascii=False) + "\n" for id, text in ROWS)
+
+
+def read(path, content=None, **settings):
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [pair.reason or (pair.cells[0], pair.text) for pair in Pairs(path, Settings(**settings))]
+
+
+@pytest.mark.parametrize(
+    "name, content",
+    [
+        ("d.csv", CSV),
+        ("d.csv", "\ufeffMy corpus\n\n" + CSV.replace("\n", "\r\n") + "\r\n,\r\n"),
+        ("d.csv", 'id; Text\na; One.\nb;"Two, ""quoted"",\nlines."\nc;Three é. ;;'),
+        ("d.tsv", 'id\ttext\na\tOne.\nb\t"Two, ""quoted"",\nlines."\nc\tThree é.\n'),
+        ("d.csv.gz", gzip.compress(CSV.encode())),
+        ("d.jsonl", JSONL.replace('"text": "One', '"Text": "One')),
+        ("d.jsonl.gz", gzip.compress(JSONL.encode())),
+        ("d.json", json.dumps([{"id": id, "text": text} for id, text in ROWS], indent=1)),
+    ],
+    ids=lambda value: value if len(value) < 12 else "",
+)
+def test_each_way_of_saving_gives_the_same_rows(tmp_path, name, content):
+    assert read(tmp_path / name, content) == ROWS
+
+
+@pytest.mark.parametrize(
+    "name, bad, reason",
+    [
+        ("d.csv", b"", "blank"),
+        ("d.csv", b"x,", "no-text"),
+        ("d.csv", b"x", "no-text"),
+        ("d.csv", b"x,one, two", "too-many-cells"),
+        ("d.csv", b'x,"never closed', "broken-quote"),
+        ("d.csv", b'x,"He said "no"\nand left.\n\nThe end."', "broken-quote"),
+        ("d.csv", b"x,caf\xe9", "wrong-encoding"),
+        ("d.csv", b"id,text", "repeated-header"),
+        ("d.csv", b"x," + b"a" * 2_000_001, "too-long"),
+        ("d.jsonl", b" ", "blank"),
+        ("d.jsonl", b'{"text": "cut of', "broken-json"),
+        ("d.jsonl", b"[" * 100_000, "broken-json"),
+        ("d.jsonl", b"3", "not-an-object"),
+        ("d.jsonl", b'{"text": {"a": 1}}', "not-text"),
+        ("d.jsonl", b'{"text": "caf\xe9"}', "wrong-encoding"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_row_costs_that_row_alone(tmp_path, name, bad, reason):
+    *head, rest = (CSV if name == "d.csv" else JSONL).encode().split(b"\n", 2 if name == "d.csv" else 1)
+    assert read(tmp_path / name, b"\n".join([*head, bad, rest])) == [ROWS[0], reason, *ROWS[1:]]
+
+
+def test_a_quote_that_never_closes_gives_back_the_rest_of_the_file(tmp_path):
+    assert read(tmp_path / "d.csv", 'id,text\nx,"open\na,One.\nb,Two.') == [
+        "broken-quote",
+        ("a", "One."),
+        ("b", "Two."),
+    ]
+
+
+def test_a_tsv_file_that_quotes_nothing_keeps_its_quotes(tmp_path):
+    texts = ['"Open', '"Whole"', 'shut"', '"Half" said']
+    assert read(tmp_path / "d.tsv", "id\ttext\n" + "".join(f"x\t{text}\n" for text in texts)) == [
+        ("x", t) for t in texts
+    ]
+
+
+def test_a_blank_row_keeps_its_place_in_a_workbook_and_in_memory(tmp_path):
+    frame = pd.DataFrame([ROWS[0], (None, None), ROWS[1]], columns=["id", "text"])
+    frame.to_excel(tmp_path / "d.xlsx", index=False)
+    assert read(tmp_path / "d.xlsx") == read(frame) == [ROWS[0], "blank", ROWS[1]]
+
+
+def test_a_join_a_skip_a_title_and_a_nested_field(tmp_path):
+    (tmp_path / "bodies.csv").write_text("key,text\n1,One.\n2,Two.\n")
+    rows = "key,title\n2,Head\n3,Lost\n1,\n1,Advert\n"
+    found = read(tmp_path / "d.csv", rows, join=str(tmp_path / "bodies.csv"), skip=["title=Ad*"])
+    assert found == [("2", "Head\n\nTwo."), "not-in-joined-table", ("1", "One."), "skipped"]
+    nested = [{"id": 1, "data": {"words": "One."}}, {"id": 2}]
+    assert read(nested, text_column="data.words") == [(1, "One."), "no-text"]
+
+
+def test_a_folder_has_a_row_for_each_article(tmp_path, warned):
+    (tmp_path / "herald").mkdir()
+    for name, content in {
+        "herald/b.txt": b"Two.",
+        "a.md": b"One.",
+        "c.txt": b"\xe9",
+        "d.pdf": b"",
+        ".e.txt": b"",
+    }.items():
+        (tmp_path / name).write_bytes(content)
+    assert read(tmp_path) == [("a.md", "One."), "wrong-encoding", ("herald/b.txt", "Two.")] and "d.pdf" in warned()
+
+
+@pytest.mark.parametrize(
+    "name, content, words",
+    [
+        ("d.csv", "", "is empty"),
+        ("d.csv", "id,text\n", "holds no rows"),
+        ("d.csv", CSV.encode("utf-16"), "--encoding utf-16"),
+        ("d.csv.gz", gzip.compress(CSV.encode())[:-9], "cut off"),
+        ("d.csv", "id,words\n1,a\n", "--text-column"),
+    ],
+    ids=["empty", "header", "utf-16", "cut", "no text"],
+)
+def test_a_file_that_cannot_be_read_is_refused_with_the_cause(tmp_path, name, content, words):
+    with pytest.raises(InputError, match=words):
+        read(tmp_path / name, content)
