@@ -16,6 +16,7 @@ from stance.config import (
 )
 from stance.console import is_rank_zero, note
 from stance.data.cleaning import Corpus
+from stance.data.folds import fold_splits
 from stance.data.formats.rows import Columns, Table
 from stance.data.loading import load_corpus, why_untrainable
 from stance.data.named import is_named_set
@@ -299,7 +300,8 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
     if "LOCAL_RANK" in os.environ:
         raise InputError("a study runs in one process. Start it without torchrun")
     with library_call(options.get("quiet", False)):
-        from stance.studies.conduct import STUDY, conduct_study
+        from stance.studies.conduct import conduct_study
+        from stance.studies.folder import STUDY
         from stance.studies.grid import make_grid, most_demanding, warn_of_grid
 
         check_ours(out, STUDY)
@@ -308,18 +310,24 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
         warn_of_language(settings, (run.model for run in grid))
         warn_of_idle_options(settings, options)
         warn_of_grid(settings, grid)
-        corpus, splits = training_data(most_demanding(settings, grid), table)
+        corpus, splits = training_data(most_demanding(grid[0].split_settings(settings), grid), table)
         results = conduct_study(settings, grid, corpus, splits, out, options.get("overwrite", False))
-        note(f"wrote results.json, results.md and report.html in {out}")
+        review = ", review.csv and " if results["folds"] else " and "
+        note(f"wrote results.json, results.md, results.tex{review}report.html in {out}")
         return results
 
 
 def training_data(settings: Settings, table: Table | None) -> tuple[Corpus, Splits]:
     corpus = load_corpus(settings, table)
-    splits = split_documents(corpus.documents, settings.split_seed, settings.split_by)
+    if settings.fold:
+        splits = fold_splits(corpus.documents, settings.fold, settings.split_seed, settings.split_by)
+    else:
+        splits = split_documents(corpus.documents, settings.split_seed, settings.split_by)
     if problem := why_untrainable(corpus, splits, settings):
         raise InputError(problem)
     if settings.approach == "personal" and not any(document.annotators for document in splits["train"]):
         raise InputError(f"--approach personal {WHO_VOTED}")
     note(show_short_audit(audit_corpus(corpus, splits, settings.max_length), corpus.columns))
+    if settings.fold and any(document.split for document in corpus.documents):
+        warn("the data's own splits are set aside: the folds are drawn from all its documents")
     return corpus, splits

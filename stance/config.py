@@ -1,6 +1,8 @@
 """The settings of a run. Each field is a flag of `train`, defined here and nowhere else."""
 
 import math
+import re
+import shlex
 from argparse import BooleanOptionalAction
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -69,6 +71,7 @@ BEYOND_THE_PAPER = (
 
 MAX_CHARACTERS = 2_000_000  # in one document
 MAX_LABELS = 1_000
+MAX_FOLDS = 50
 
 
 def flag(default: Any, help: str, *, least: int | None = None, **argparse_options: Any) -> Any:
@@ -90,8 +93,11 @@ def spelled(options: Mapping[str, object]) -> str:
     for name, value in options.items():
         if isinstance(value, bool):
             words.append(dashed(name if value else f"no_{name}"))
+        elif isinstance(value, list):
+            words.append(shlex.join([dashed(name), *value]))
         else:
-            words.append(f"{dashed(name)} {value}")
+            joint = "=" if str(value).startswith("-") else " "
+            words.append(dashed(name) + joint + shlex.quote(str(value)))
     return " ".join(words)
 
 
@@ -124,6 +130,7 @@ class Settings:
     seed: int = flag(42, "seeds the new head, the order of examples and dropout", least=0)
     split_seed: int = flag(0, "seeds the train, validation and test split", least=0)
     split_by: str = flag("text", "'query' tests on unseen queries", choices=("text", "query"))
+    fold: str | None = flag(None, "test on fold K of N, as a study with folds does", metavar="K/N")
     max_doc_words: int = flag(8000, "leave out longer documents", least=1)
     chunk_size: int | None = flag(None, "tokens of text in one chunk (default: all that the query leaves)", least=8)
     text_first: bool = switch(False, "put the text before the query, as an entailment model expects")
@@ -171,6 +178,8 @@ class Settings:
             raise InputError(f"--lr must be a number above 0, not {self.lr}")
         if not 0 <= self.overlap < 1:
             raise InputError(f"--overlap must be at least 0 and under 1, not {self.overlap}")
+        if self.fold is not None:
+            fold_numbers(self.fold)
         if self.query is not None and self.query_column is not None:
             raise InputError("give --query or --query-column, not both")
         if not self.fine_tune and not self.fit_head:
@@ -181,6 +190,14 @@ class Settings:
             for rule in getattr(self, name) or []:
                 if "=" not in rule.lstrip("= "):
                     raise InputError(f"{dashed(name)} takes {form}, not {rule!r}")
+
+
+def fold_numbers(fold: str) -> tuple[int, int]:
+    """'2/5' -> (2, 5)"""
+    given = re.fullmatch(r"([0-9]{1,2})/([0-9]{1,2})", fold)
+    if not given or not 1 <= int(given[1]) <= int(given[2]) or not 2 <= int(given[2]) <= MAX_FOLDS:
+        raise InputError(f"--fold takes K/N, such as 1/5, with N from 2 to {MAX_FOLDS}, not {fold!r}")
+    return int(given[1]), int(given[2])
 
 
 def overridden(settings: Settings, options: Mapping[str, object]) -> Settings:

@@ -99,3 +99,9 @@ def bar_class() -> Any:
             super().__init__(*arguments, **options | {"file": STDERR, "dynamic_ncols": True})
 
     return Bar
+
+
+def duration(seconds: float) -> str:
+    if seconds < 50:
+        return "under a minute"
+    return f"about {seconds / 60:.0f} min" if seconds < 7200 else f"about {seconds / 3600:.1f} hours"

@@ -60,7 +60,7 @@ class ComputingOptions(TypedDict, total=False):
     micro_batch_tokens: int | None
 
 
-class TrainOptions(SplittingOptions, ComputingOptions, total=False):
+class RunOptions(SplittingOptions, ComputingOptions, total=False):
     approach: Approach
     model: AnyPath
     epochs: int
@@ -83,6 +83,10 @@ class TrainOptions(SplittingOptions, ComputingOptions, total=False):
     calibrate: bool
     balance: bool
     overwrite: bool
+
+
+class TrainOptions(RunOptions, total=False):
+    fold: str | None
 
 
 class EvaluateOptions(ReadingOptions, ComputingOptions, total=False):
@@ -111,7 +115,8 @@ class SharesOptions(ColumnOptions, total=False):
     report: AnyPath | None
 
 
-class StudyOptions(TrainOptions, total=False):
+class StudyOptions(RunOptions, total=False):
+    folds: int | None
     models: Sequence[AnyPath] | None
     approaches: Sequence[Approach | Literal["baseline-matched"]] | None
     chunking: Sequence[Literal["no", "yes"] | bool] | None

@@ -18,9 +18,10 @@ from stance.files import read_text, write_text
 from stance.model.hub import model_folder
 from stance.options import AuditOptions, EvaluateOptions, LabelOptions, SharesOptions, StudyOptions, TrainOptions
 from stance.reports.explanations import explanation_report, show_explanation
+from stance.reports.exports import markdown_report
 from stance.reports.people import show_people
+from stance.reports.queries import show_queries
 from stance.reports.shares_page import show_shares
-from stance.reports.tables import markdown_tables
 from stance.reports.terminal import counted, show_audit, show_chunks, show_scores
 from stance.runs.checkpoint import read_finished_run
 from stance.runs.outputs import output_file
@@ -58,7 +59,7 @@ def run_eval(
     if json:
         say_json(evaluation.scores)
     elif evaluation.scores["documents"]:
-        say(show_scores(evaluation.scores, evaluation.settings))
+        say(f"{show_scores(evaluation.scores, evaluation.settings)}\n\n{show_queries(evaluation.scores)}".rstrip())
     else:
         found = Counter(prediction.label for prediction in evaluation.predictions.values())
         predicted = {label: found[label] for label in in_reading_order(evaluation.record["labels"]) if found[label]}
@@ -71,7 +72,7 @@ def run_study(out: Path, json: bool, data: str | None = None, **options: Unpack[
     if json:
         say_json(results)
     else:
-        say(markdown_tables(results))
+        say(markdown_report(results))
     return 2 if results["failed"] else 0
 
 

@@ -13,7 +13,7 @@ from stance.errors import InputError, listed, warn
 
 COMPUTING = ("device", "precision", "micro_batch_tokens", "chunk", "splitter")
 AS_TRAINING = "what finds sentences (default: what training used)"
-SELECTS_DATA = ("data", *READING, "split", "split_seed", "split_by", "max_doc_words", "annotators", "group_by")
+SELECTS_DATA = ("data", *READING, "split", "split_seed", "split_by", "fold", "max_doc_words", "annotators", "group_by")
 
 
 class Store(argparse.Action):
@@ -99,10 +99,12 @@ def build_parser() -> Parser:
         help=f"of {', '.join(APPROACHES)}, baseline-matched (default: baseline baseline-matched multi)",
     )  # fmt: skip
     study.add_argument("--chunking", nargs="+", choices=("no", "yes"), help="(default: no yes)")
-    study.add_argument("--seeds", nargs="+", type=int, metavar="N", help="(default: 42 43 44)")
+    study.add_argument("--seeds", nargs="+", type=int, metavar="N", help="(default: 42 43 44; with --folds, 42)")
+    study.add_argument("--folds", type=int, metavar="K", help="test every document once, in K folds for each seed")
     study.add_argument("--lrs", nargs="+", type=float, metavar="LR", help="rates to choose from, on validation alone")
     lists = {"model": "models", "approach": "approaches", "seed": "seeds", "lr": "lrs", "chunk": "chunking yes"}
-    add_settings(study, SETTING_NAMES, **{name: f"short for --{many}, with one value" for name, many in lists.items()})
+    helps = {name: f"short for --{many}, with one value" for name, many in lists.items()}
+    add_settings(study, set(SETTING_NAMES) - {"fold"}, **helps)
 
     label = command("label", "Label every row of a corpus of any size. The same command again resumes.")
     label.add_argument("checkpoint", type=Path, help="the folder that train wrote")

@@ -99,6 +99,8 @@ def why_untrainable(corpus: Corpus, splits: Splits, settings: Settings) -> str |
     for split, documents in splits.items():
         if not documents:
             units = "queries that share no text" if settings.split_by == "query" else "different texts"
+            if settings.fold:
+                return f"{settings.data or 'the sample'} has too few {units}: fold {settings.fold} has no {split} split"
             return (
                 f"{settings.data or 'the sample'} leaves the {split} split empty: three splits need at least three "
                 f"{units}, and splits that the data gives need a train split. --ignore-columns can set those aside"

@@ -12,10 +12,7 @@ Splits = dict[str, list[Document]]
 
 def split_documents(documents: list[Document], seed: int, by: str) -> Splits:
     """Keep the splits that the data gives and draw the others. With too few documents, a split stays empty."""
-    texts: dict[str, list[Document]] = {}
-    for document in documents:
-        texts.setdefault(document.text_key, []).append(document)
-
+    texts = by_text(documents)
     place: dict[str, str] = {}  # text -> split. Placing texts, not documents, is what rules out a leak.
     named = {document.split for document in documents}
     if len(named) == 1 and None not in named:
@@ -35,13 +32,20 @@ def split_documents(documents: list[Document], seed: int, by: str) -> Splits:
         )
     elif seed and "test" not in wanted:
         warn("--split-seed draws the validation set alone, as the data gives the test set")
-    place |= draw(pool, linked_by_query(pool) if by == "query" else [[text] for text in pool], wanted, seed)
+    place |= draw(pool, by, {split: SHARES[split] for split in wanted}, seed)
 
     split_of = {document.id: place[text] for text, group in texts.items() for document in group}
     splits = {split: [d for d in documents if split_of[d.id] == split] for split in SPLITS}
     if by == "query" and {d.query for d in splits["train"]} & {d.query for d in splits["test"]}:
         warn("the data's own splits are kept, and they share queries: remove them to test on unseen queries")
     return splits
+
+
+def by_text(documents: list[Document]) -> dict[str, list[Document]]:
+    texts: dict[str, list[Document]] = {}
+    for document in documents:
+        texts.setdefault(document.text_key, []).append(document)
+    return texts
 
 
 def linked_by_query(texts: dict[str, list[Document]]) -> list[list[str]]:
@@ -63,19 +67,20 @@ def linked_by_query(texts: dict[str, list[Document]]) -> list[list[str]]:
     return list(groups.values())
 
 
-def draw(texts: dict[str, list[Document]], groups: list[list[str]], wanted: list[str], seed: int) -> dict[str, str]:
+def draw(texts: dict[str, list[Document]], by: str, shares: dict[str, float], seed: object) -> dict[str, str]:
     """Deal groups out like cards, one majority label after another, each to the split furthest below its share."""
 
     def order(group: list[str]) -> tuple[str, str]:
         majorities = Counter(document.majority or "" for text in group for document in texts[text])
         return max(sorted(majorities), key=majorities.__getitem__), digest(seed, min(group))
 
-    total = sum(SHARES[split] for split in wanted)
+    groups = linked_by_query(texts) if by == "query" else [[text] for text in texts]
+    wanted, total = list(shares), sum(shares.values())
     hands: dict[str, list[list[str]]] = {split: [] for split in wanted}
     owed = dict.fromkeys(wanted, 0.0)
     for group in sorted(groups, key=order):
         size = sum(len(texts[text]) for text in group)
-        owed = {split: owed[split] + size * SHARES[split] / total for split in wanted}
+        owed = {split: owed[split] + size * shares[split] / total for split in wanted}
         split = max(wanted, key=owed.__getitem__)
         owed[split] -= size
         hands[split].append(group)

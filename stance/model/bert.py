@@ -84,13 +84,11 @@ class Bert(nn.Module):
         self.classifier = nn.Linear(config.width, labels)
 
     def forward(self, batch: Packed) -> Tensor:
-        return self.classifier(self.features(batch)).float()  # (B, K) logits
+        return self.classifier(self.features(self.summaries(batch))).float()  # (B, K) logits
 
-    def features(self, batch: Packed) -> Tensor:
+    def summaries(self, batch: Packed) -> Tensor:
         config = self.config
         rate = config.dropout if self.training else 0.0
-        pooler_rate = config.pooler_dropout if self.training else 0.0
-        head_rate = config.head_dropout if self.training else 0.0
 
         x = self.word(batch.ids)  # (T, C)
         if self.segment is not None:
@@ -101,8 +99,12 @@ class Bert(nn.Module):
         for layer in self.layers:
             # The head reads each sequence's first token alone, so the last layer computes no other.
             x = layer(x, batch, first_only=layer is self.layers[-1])  # (T, C), and at last (B, C)
+        return x
 
-        pooled = self.activation(self.pooler(dropout(x, pooler_rate)))
+    def features(self, summaries: Tensor) -> Tensor:
+        pooler_rate = self.config.pooler_dropout if self.training else 0.0
+        head_rate = self.config.head_dropout if self.training else 0.0
+        pooled = self.activation(self.pooler(dropout(summaries, pooler_rate)))
         return dropout(pooled, head_rate)  # (B, C)
 
 

@@ -138,13 +138,11 @@ class Deberta(nn.Module):
         self.classifier = nn.Linear(config.width, labels)
 
     def forward(self, batch: Packed) -> Tensor:
-        return self.classifier(self.features(batch)).float()  # (B, K) logits
+        return self.classifier(self.features(self.summaries(batch))).float()  # (B, K) logits
 
-    def features(self, batch: Packed) -> Tensor:
+    def summaries(self, batch: Packed) -> Tensor:
         config = self.config
         rate = config.dropout if self.training else 0.0
-        pooler_rate = config.pooler_dropout if self.training else 0.0
-        head_rate = config.head_dropout if self.training else 0.0
         x = dropout(self.embedding_norm(self.word(batch.ids)), rate)  # (T, C)
 
         # Only the distances that the longest sequence has are scored: for a sentence, a small part of the table.
@@ -156,7 +154,12 @@ class Deberta(nn.Module):
 
         for layer in self.layers:
             x = layer(x, distances, rows, batch, first_only=layer is self.layers[-1])  # (T, C), and at last (B, C)
-        return dropout(F.gelu(self.pooler(dropout(x, pooler_rate))), head_rate)
+        return x
+
+    def features(self, summaries: Tensor) -> Tensor:
+        pooler_rate = self.config.pooler_dropout if self.training else 0.0
+        head_rate = self.config.head_dropout if self.training else 0.0
+        return dropout(F.gelu(self.pooler(dropout(summaries, pooler_rate))), head_rate)
 
 
 def read_deberta_config(stored: Mapping[str, Any]) -> DebertaConfig:

@@ -18,21 +18,29 @@ def chunk_probabilities(model: Encoder, documents: Sequence[list[Passage]], hard
     if not documents:
         return []
     passages = [passage for document in documents for passage in document]
-    logits = read_passages(model, passages, hardware, as_features=False)
+    logits = read_passages(model, passages, hardware, as_summaries=False)
     probabilities = logits.double().softmax(1).numpy()
     document_ends = np.cumsum([len(document) for document in documents])
     return np.split(probabilities, document_ends[:-1])
 
 
 @torch.no_grad()
-def read_passages(model: Encoder, passages: Sequence[Passage], hardware: Hardware, as_features: bool) -> Tensor:
-    """A row of logits for each, or of what the last layer reads. Batches are cut by tokens, which bounds the memory."""
+def read_passages(model: Encoder, passages: Sequence[Passage], hardware: Hardware, as_summaries: bool) -> Tensor:
+    """A row of logits for each, or what the head reads. Batches are cut by tokens, which bounds the memory."""
     model.eval()
-    compute = model.features if as_features else model
-    width = model.classifier.in_features if as_features else model.classifier.out_features
+    compute = model.summaries if as_summaries else model
+    width = model.classifier.in_features if as_summaries else model.classifier.out_features
     rows = torch.empty(len(passages), width, device=hardware.device)
-    with hardware.autocast(), progress_bar("reading" if as_features else "predicting", len(passages), "chunk") as bar:
+    with hardware.autocast(), progress_bar("reading" if as_summaries else "predicting", len(passages), "chunk") as bar:
         for part in micro_batches(passages, hardware.token_budget(model.config)):
             rows[part] = compute(pack(passages[part], hardware.device))
             bar.update(part.stop - part.start)
     return rows.cpu()
+
+
+@torch.no_grad()
+def features_of(model: Encoder, summaries: Tensor, hardware: Hardware) -> np.ndarray:
+    """(P, C): what the last layer reads."""
+    model.eval()
+    with hardware.autocast():
+        return model.features(summaries.to(hardware.device)).float().cpu().numpy()

@@ -132,9 +132,9 @@ class ModernBert(nn.Module):
         self.classifier = nn.Linear(config.width, labels)
 
     def forward(self, batch: Packed) -> Tensor:
-        return self.classifier(self.features(batch)).float()  # (B, K) logits
+        return self.classifier(self.features(self.summaries(batch))).float()  # (B, K) logits
 
-    def features(self, batch: Packed) -> Tensor:
+    def summaries(self, batch: Packed) -> Tensor:
         config = self.config
         x = dropout(self.embedding_norm(self.word(batch.ids)), config.embedding_dropout if self.training else 0.0)
 
@@ -148,10 +148,12 @@ class ModernBert(nn.Module):
         x = self.final_norm(x)  # (T, C)
         if config.pools_by_mean:
             sums = x.new_zeros(len(batch.lengths), config.width).index_add(0, batch.sequences, x)
-            x = sums / batch.bounds.diff()[:, None]
-        else:
-            x = batch.first_tokens(x)
-        return dropout(self.pooler_norm(F.gelu(self.pooler(x))), config.head_dropout if self.training else 0.0)
+            return sums / batch.bounds.diff()[:, None]
+        return batch.first_tokens(x)
+
+    def features(self, summaries: Tensor) -> Tensor:
+        head_rate = self.config.head_dropout if self.training else 0.0
+        return dropout(self.pooler_norm(F.gelu(self.pooler(summaries))), head_rate)
 
 
 def read_modernbert_config(stored: Mapping[str, Any]) -> ModernBertConfig:

@@ -90,6 +90,13 @@ def load_encoder(folder: Path, labels: int, new_head_seed: int | None = None) ->
     return model
 
 
+def has_pooler(folder: Path) -> bool:
+    """If not, the seed draws one."""
+    kind = read_config(folder).kind
+    with open_weights(weights_file(folder)) as (keys, _):
+        return their_names("pooler.weight", kind)[0] in {modern_name(key, KINDS[kind]) for key in keys}
+
+
 def initialise(name: str, tensor: Tensor, generator: torch.Generator) -> None:
     if name == "pooler_norm.weight":
         tensor.fill_(1)

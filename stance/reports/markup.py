@@ -68,14 +68,19 @@ def interval_mark(middle: float, interval: list[float], reach: float, filled: bo
     )
 
 
-def scatter(points: Iterable[tuple[float, float]], most: float, x_name: str, y_name: str) -> Markup:
+def scatter(
+    points: Iterable[tuple[float, float]], most: float, x_name: str, y_name: str, joined: bool = False
+) -> Markup:
     """Both axes run from 0 to `most`; the diagonal marks where they are equal."""
-    dots = (tag("circle", cx=f"{40 + 250 * x / most:.0f}", cy=f"{170 - 160 * y / most:.0f}", r=3) for x, y in points)
+    places = [(f"{40 + 250 * x / most:.0f}", f"{170 - 160 * y / most:.0f}") for x, y in points]
+    dots = [tag("circle", cx=x, cy=y, r=3) for x, y in places]
+    if joined:
+        dots.append(tag("polyline", points=" ".join(map(",".join, places)), fill="none", stroke=INK))
     return tag(
         "svg",
         tag("path", d="M40 10V170H290", fill="none", stroke="#666"),
         tag("path", d="M40 170L290 10", stroke="#999", stroke_dasharray="3 3"),
-        tag("g", *dots, fill=INK, fill_opacity=0.35),
+        tag("g", *dots, fill=INK, fill_opacity=1 if joined else 0.35),
         tag("text", x_name, x=165, y=202),
         tag("text", y_name, transform="translate(14 90) rotate(-90)"),
         *(

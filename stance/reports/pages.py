@@ -9,13 +9,14 @@ import numpy as np
 from stance.data.cleaning import Corpus
 from stance.data.documents import Document
 from stance.reports import tables
-from stance.reports.findings import findings, mean_of
+from stance.reports.findings import caveats, findings, mean_of
 from stance.reports.labels import MOST_LABELS, labels_section
 from stance.reports.markup import INK, Markup, bars, colour, interval_mark, page, panels, scatter, section, table, tag
-from stance.reports.results import Results, ScoredRun, build_results
-from stance.reports.tables import by_level, systems
+from stance.reports.results import Comparison, Results, ScoredRun, build_results
+from stance.reports.tables import by_level, has_seeds, systems
 from stance.reports.terminal import AGAINST_VOTES, ON_A_SCALE, TABLE_1, counted, figure
 from stance.runs.evaluation import Evaluation, outcomes_of
+from stance.scoring.calibration import reliability
 from stance.scoring.pooling import Prediction
 from stance.scoring.ratings import in_reading_order
 
@@ -36,7 +37,7 @@ def eval_report(evaluation: Evaluation) -> str:
         metrics=evaluation.scores,
     )
     return study_report(
-        build_results(record, voted, [run]), selection.source, selection.corpus, voted, [evaluation.predictions]
+        build_results(record, [run]), selection.source, selection.corpus, voted, [evaluation.predictions]
     )
 
 
@@ -55,12 +56,13 @@ def study_report(
     title = f"Stance report: {PurePath(source).name if source else 'the synthetic sample'}"
     body = [
         tag("h1", title),
-        section("Findings", "", tag("ul", *(tag("li", line) for line in findings(results) + tables.caveats(results)))),
+        section("Findings", "", tag("ul", *(tag("li", line) for line in findings(results) + caveats(results)))),
         scores_section(results),
         comparisons_section(results),
         labels_section(corpus, in_reading_order(labels)),
         confusion_section(results, labels),
         confidence_section(results, test, first_seed, labels),
+        reliability_section(test, first_seed, labels, has_seeds(results)),
         queries_section(results),
         documents_section(results, test, first_seed, in_reading_order(labels)),
     ]
@@ -84,15 +86,15 @@ def scores_section(results: Results) -> Markup:
         ]
     return section(
         "Table 1",
-        f"Against the majority label, in per cent; {first['ties']:,} of the {first['documents']:,} documents are tied "
-        "and left out. ± is the standard deviation over seeds. The last two rows are references: a constant "
-        "prediction, and each annotator in turn against the majority of the others.",
+        f"{tables.what_was_tested(results)} This first table is against the majority label, in per cent, and leaves "
+        "ties out. Its last rows are references: guesses from the training votes that read no text, and each "
+        "annotator in turn against the majority of the others.",
         scores(TABLE_1),
         tag("p", "Against all the votes, ties included. Lower is better, except for the correlation.", class_="note"),
         scores(AGAINST_VOTES),
         *as_ratings,
-        table(tables.vote_rows(results)) if tables.vote_rows(results) else Markup(),
-        tag("details", tag("summary", "Seeds, steps and learning rates"), table(tables.recipe_rows(results))),
+        *(table(rows) for rows in (tables.temperature_rows(results), tables.vote_rows(results)) if rows),
+        tag("details", tag("summary", "Steps and learning rates"), table(tables.recipe_rows(results))),
     )
 
 
@@ -100,7 +102,9 @@ def comparisons_section(results: Results) -> Markup:
     figures = []
     for metric, title in {
         "f1": "F1, in points: right is better",
-        "cross_entropy": "Cross-entropy: left is better",
+        "cross_entropy": "Cross-entropy before any temperature: left is better",
+        "calibrated_cross_entropy": "Cross-entropy once calibrated: left is better",
+        "entropy_correlation": "Entropy correlation: right is better",
     }.items():
         chosen = [c for c in results["comparisons"] if c["metric"] == metric and c["interval"]]
         reach = max((abs(end) for c in chosen for end in c["interval"] or []), default=0) or 1
@@ -111,7 +115,7 @@ def comparisons_section(results: Results) -> Markup:
                 interval_mark(
                     c["difference"] or 0, c["interval"] or [], reach, filled=c["verdict"] in ("better", "worse")
                 ),
-                tag("div", tag("b", c["verdict"] or "no verdict"), " ", tables.gap(c), class_="note"),
+                tag("div", tag("b", verdict_in_full(c)), " ", tables.gap(c), class_="note"),
                 class_="comparison",
             )
             for c in chosen
@@ -119,10 +123,16 @@ def comparisons_section(results: Results) -> Markup:
         if rows:
             figures.append((title, tag("div", *rows)))
     how_to_read = (
-        "Each is paired on the same test documents. The 95% interval covers the test sample and the seeds. "
+        "Each is paired on the same test documents. The 95% interval covers the luck of the sample and of training. "
         "One that crosses the dashed line at zero does not tell the two apart, which is no proof that they are equal."
     )
     return section("Comparisons", how_to_read, panels(figures)) if figures else Markup()
+
+
+def verdict_in_full(comparison: Comparison) -> str:
+    if comparison["verdict"] != comparison["adjusted_verdict"]:
+        return f"{comparison['verdict']}, but not once corrected"
+    return comparison["verdict"] or "no verdict"
 
 
 def confusion_section(results: Results, labels: list[str]) -> Markup:
@@ -137,7 +147,9 @@ def confusion_section(results: Results, labels: list[str]) -> Markup:
             cells = (tag("div", matrix[gold, k], style=f"background: rgba(0,114,178,{shades[k]:.2f})") for k in shown)
             rows.append([labels[gold], *cells])
         figures.append((name, table(rows, "matrix")))
-    how_to_read = "Rows are the majority label and columns the prediction. Counts are summed over seeds."
+    how_to_read = "Rows are the majority label and columns the prediction."
+    if has_seeds(results):
+        how_to_read += " Counts are summed over seeds."
     if len(labels) > MOST_LABELS:
         how_to_read += f" The {MOST_LABELS} commonest labels."
     return section("Confusion", how_to_read, panels(figures))
@@ -161,22 +173,32 @@ def confidence_section(
         figures.append((name, tag("div", bars(rows), plot, correlation)))
     how_to_read = (
         "Bars are the mean confidence at each level of agreement, with the number of documents and the accuracy. "
-        "Each dot is a document, for the first seed; r is the mean over seeds."
+        f"Each dot is a document{', for the first seed; r is the mean over seeds' if has_seeds(results) else ''}."
     )
     return section("Confidence against agreement", how_to_read, panels(figures))
 
 
+def reliability_section(
+    test: list[Document], first_seed: dict[str, Mapping[str, Prediction]], labels: list[str], is_one_of_several: bool
+) -> Markup:
+    figures = []
+    for name, predictions in first_seed.items():
+        outcomes = outcomes_of(test, predictions, labels)
+        points = reliability(outcomes.probabilities, outcomes.shares)
+        figures.append((name, scatter(points, 1, "the model's probability", "share of votes", joined=True)))
+    how_to_read = (
+        "Documents are sorted into equal groups by the probability of their likeliest label. Each dot sets that "
+        "against the share of votes that the label got. Dots under the diagonal show a model that is too sure."
+    )
+    return section("Reliability", how_to_read + (" For the first seed." if is_one_of_several else ""), panels(figures))
+
+
 def queries_section(results: Results) -> Markup:
-    queries = results["runs"][0]["metrics"]["by_query"]
-    rows: list[list[object]] = [["Query", "Documents", *systems(results)]]
-    for query in sorted(queries, key=lambda query: -queries[query]["n"])[:MOST_QUERIES]:
-        cells = (
-            " / ".join(figure(key, by_level(runs, "by_query", query, key)) for key in ("accuracy", "confidence"))
-            for runs in systems(results).values()
-        )
-        rows.append([query or "(no query)", queries[query]["n"], *cells])
-    cut = f" The {MOST_QUERIES} largest of {len(queries):,} queries." if len(queries) > MOST_QUERIES else ""
-    return section("By query", "Accuracy in per cent / confidence." + cut, table(rows, "queries"))
+    queries = len(results["runs"][0]["metrics"]["by_query"])
+    how_to_read = "Macro F1 within each query. The last column always guesses the query's commonest training vote."
+    if queries > MOST_QUERIES:
+        how_to_read += f" The {MOST_QUERIES} largest of {queries:,} queries."
+    return section("By query", how_to_read, table(tables.query_rows(results, MOST_QUERIES), "queries"))
 
 
 def documents_section(

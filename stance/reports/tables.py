@@ -1,20 +1,20 @@
 """Results -> rows of text, which results.md and the HTML report share."""
 
-import re
 from typing import Literal
 
 import numpy as np
 
-from stance.data.sample import NOTICE
-from stance.errors import listed
 from stance.reports.results import Comparison, Results, RunName, ScoredRun
-from stance.reports.terminal import AGAINST_VOTES, BY_VOTE, ON_A_SCALE, TABLE_1, figure
-from stance.scoring.intervals import rare_labels
+from stance.reports.terminal import AGAINST_VOTES, BY_VOTE, TABLE_1, figure
 from stance.scoring.summary import AGREEMENT_LEVELS, headline_figure
 
 Rows = list[list[str]]  # the first is the header
-COLUMNS = TABLE_1 | AGAINST_VOTES
-REFERENCES = {"vote-shares": "training vote shares", "held-out-annotator": "held-out annotator"}
+COLUMNS = TABLE_1 | AGAINST_VOTES | {"calibrated_cross_entropy": "Calibrated cross-entropy"}
+REFERENCES = {
+    "vote-shares": "training vote shares",
+    "held-out-annotator": "held-out annotator",
+    "query-shares": "each query's vote shares",
+}
 LEVELS = dict(
     zip(AGREEMENT_LEVELS, ("unanimous", "3/4 or more agree", "under 3/4 agree", "tied", "one vote"), strict=True)
 )
@@ -51,7 +51,8 @@ def score_rows(results: Results, columns: dict[str, str]) -> Rows:
         names = [runs[0]["approach"], runs[0]["model"], "yes" if runs[0]["chunk"] else "no"]
         rows.append(names + [spread(key, [headline_figure(run["metrics"], key) for run in runs]) for key in columns])
     for name, found in results["references"].items():
-        if columns.keys() & found.keys():
+        is_a_repeat = name == "query-shares" and len(results["runs"][0]["metrics"]["by_query"]) == 1
+        if columns.keys() & found.keys() and not is_a_repeat:
             rows.append([REFERENCES[name], "", "", *(figure(key, found.get(key)) for key in columns)])
     return rows
 
@@ -66,11 +67,33 @@ def vote_rows(results: Results) -> Rows:
     ]
 
 
+def temperature_rows(results: Results) -> Rows:
+    if all(run.get("calibrated_cross_entropy") is None for run in results["runs"]):
+        return []
+    rows = [["Cross-entropy", "Before a temperature", "After"]]
+    for name, runs in systems(results).items():
+        before = spread("cross_entropy", [run.get("untempered_cross_entropy") for run in runs])
+        rows.append([name, before, spread("cross_entropy", [run.get("calibrated_cross_entropy") for run in runs])])
+    return rows
+
+
+def query_rows(results: Results, most: int) -> Rows:
+    """F1 within each of the largest queries."""
+    queries = results["runs"][0]["metrics"]["by_query"]
+    rows = [["Query", "Documents", *systems(results), "from the query alone"]]
+    for query in sorted(queries, key=lambda query: -queries[query]["n"])[:most]:
+        cells = [figure("f1", by_level(runs, "by_query", query, "f1")) for runs in systems(results).values()]
+        alone = figure("f1", queries[query]["query_shares_f1"])
+        rows.append([query or "(no query)", f"{queries[query]['n']:,}", *cells, alone])
+    return rows
+
+
 def recipe_rows(results: Results) -> Rows:
-    return [["System", "Seeds", "Steps", "Learning rate"]] + [
-        [name, str(len(runs)), f"{np.mean([run['steps'] for run in runs]):,.0f}", f"{runs[0]['lr']:g}"]
-        for name, runs in systems(results).items()
-    ]
+    rows = [["System", "Steps", "Learning rate", "Seeds"]]
+    for name, runs in systems(results).items():
+        steps = np.mean([run["steps"] for run in runs])
+        rows.append([name, f"{steps:,.0f}", f"{runs[0]['lr']:g}" if steps else "n/a", str(len(runs))])
+    return rows if has_seeds(results) else [row[:-1] for row in rows]
 
 
 def comparison_name(comparison: Comparison) -> str:
@@ -91,8 +114,14 @@ def gap(comparison: Comparison) -> str:
 
 
 def comparison_rows(results: Results) -> Rows:
-    return [["Comparison", "Metric", "Difference (95% interval)", "Verdict"]] + [
-        [comparison_name(c), COLUMNS[c["metric"]], gap(c), c["verdict"] or "no verdict"] for c in results["comparisons"]
+    return [["Comparison", "Metric", "Difference (95% interval)", "Verdict", "Corrected for their number"]] + [
+        [
+            comparison_name(c),
+            COLUMNS[c["metric"]],
+            gap(c),
+            *(v or "no verdict" for v in (c["verdict"], c["adjusted_verdict"])),
+        ]
+        for c in results["comparisons"]
     ]
 
 
@@ -114,42 +143,13 @@ def agreement_rows(results: Results) -> Rows:
     return rows
 
 
-def caveats(results: Results) -> list[str]:
-    """What a reader must know before quoting a figure."""
-    lines = [f"Note: {NOTICE}."] if results["synthetic"] else []
-    if count := len(results["comparisons"]):
-        lines.append(
-            f"This study made {count} comparisons, with no correction for their number: between equal systems, "
-            "up to 1 in 20 would come out better or worse by chance."
-        )
-    if any(comparison["verdict"] is None for comparison in results["comparisons"]):
-        lines.append(
-            "A verdict needs three seeds and an interval. With one seed, an interval covers the test sample alone."
-        )
+def has_seeds(results: Results) -> bool:
+    return len(results["runs"]) > len(systems(results))
+
+
+def what_was_tested(results: Results) -> str:
     first = results["runs"][0]["metrics"]
-    if rare := rare_labels({label: found["n"] for label, found in first["per_class"].items()}):
-        lines.append(f"Too rare among these documents for F1's intervals, which will be too narrow: {listed(rare)}.")
-    for run in results["failed"]:
-        lines.append(f"Left out, because it failed: {system_name(run)}, seed {run['seed']}, rate {run['lr']:g}.")
-    return lines
-
-
-def markdown_tables(results: Results) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"([\\`*_|<>\[\]&~$])", r"\\\1", " ".join(text.split()))
-
-    def table(rows: Rows) -> str:
-        lines = ["| " + " | ".join(map(escaped, row)) + " |" for row in rows]
-        return "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]])
-
-    first = results["runs"][0]["metrics"]
-    tables = [
-        score_rows(results, TABLE_1 | {key: AGAINST_VOTES[key] for key in ("cross_entropy", "entropy_correlation")}),
-        score_rows(results, ON_A_SCALE) if "mae" in first else [],
-        vote_rows(results),
-        comparison_rows(results),
-        agreement_rows(results),
-        recipe_rows(results),
-    ]
-    size = f"Mean ± standard deviation over seeds, on {first['documents']} test documents ({first['ties']} tied)."
-    return "\n\n".join([size, *(table(rows) for rows in tables if len(rows) > 1), *map(escaped, caveats(results))])
+    tested = f"{first['documents']:,} test documents ({first['ties']:,} tied)"
+    if results["folds"]:
+        tested = f"all {first['documents']:,} documents ({first['ties']:,} tied), in {results['folds']} folds"
+    return f"Mean ± standard deviation over seeds, on {tested}." if has_seeds(results) else f"Scores on {tested}."

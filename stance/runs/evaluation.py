@@ -11,12 +11,13 @@ from stance.errors import warn
 from stance.runs.ballots import ballots_of
 from stance.runs.cautions import warn_of_new_annotators, warn_of_new_queries, warn_of_weak_intervals
 from stance.runs.classifier import Classifier, checkpoint_of, departures_of, predict_documents, settings_of, takes_query
-from stance.runs.record import RunRecord
+from stance.runs.record import QueryVotes, RunRecord, query_votes
 from stance.runs.selection import Selection
 from stance.scoring.metrics import Outcomes
 from stance.scoring.personal import Departure
 from stance.scoring.pooling import Prediction
-from stance.scoring.summary import Scores, summarise
+from stance.scoring.references import Guesses
+from stance.scoring.summary import Scores, members_of, summarise
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,17 @@ def evaluate_selection(classifier: Classifier, selection: Selection) -> Evaluati
     documents, voted = selection.documents, selection.voted
     predictions = predict_documents(classifier, documents)
 
+    by_query = record.get("query_votes")
     if selection.split is None:
         warn_of_new_queries(record, documents)
-    elif settings.split_by != "query":  # under which new queries are the aim
+    else:  # the training documents are at hand, and tell what a record of release 1.0.0 does not
         trained_on = set(record["splits"]["train"])
-        warn_of_new_queries(
-            record, documents, [digest(d.query) for d in selection.corpus.documents if d.id in trained_on]
-        )
+        by_query = query_votes([document for document in selection.corpus.documents if document.id in trained_on])
+        if settings.split_by != "query":  # under which new queries are the aim
+            warn_of_new_queries(record, documents, by_query)
     outcomes = outcomes_of(voted, predictions, classifier.labels)
-    scores = score(outcomes, voted, classifier.labels, settings.split_by, departures_of(classifier))
+    guesses = guesses_for(voted, classifier.labels, np.array(record["train_votes"]), by_query)
+    scores = score(outcomes, voted, classifier.labels, settings.split_by, departures_of(classifier), guesses)
     if settings.approach == "personal":
         warn_of_new_annotators(voted, classifier.annotators)
     warn_of_weak_intervals(scores, bootstrap_groups(voted, settings.split_by), settings.split_by)
@@ -80,8 +83,26 @@ def bootstrap_groups(documents: list[Document], split_by: str) -> list[str]:
     return [document.query if split_by == "query" else document.text_key for document in documents]
 
 
+def guesses_for(
+    documents: list[Document], labels: list[str], train_votes: np.ndarray, by_query: QueryVotes | None
+) -> Guesses:
+    overall = np.tile(train_votes / train_votes.sum(), (len(documents), 1))
+    if by_query is None:
+        return Guesses(overall, None)
+    own = overall.copy()
+    for query, rows in members_of([document.query for document in documents]).items():
+        if counts := by_query.get(digest(query)):
+            own[rows] = np.array([counts.get(label, 0) for label in labels]) / sum(counts.values())
+    return Guesses(overall, own)
+
+
 def score(
-    outcomes: Outcomes, documents: list[Document], labels: list[str], split_by: str, departures: Mapping[str, Departure]
+    outcomes: Outcomes,
+    documents: list[Document],
+    labels: list[str],
+    split_by: str,
+    departures: Mapping[str, Departure],
+    guesses: Guesses,
 ) -> Scores:
     queries, groups = [document.query for document in documents], bootstrap_groups(documents, split_by)
-    return summarise(outcomes, labels, queries, groups, ballots_of(documents, labels), departures)
+    return summarise(outcomes, labels, queries, groups, ballots_of(documents, labels), departures, guesses)

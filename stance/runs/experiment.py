@@ -1,5 +1,6 @@
 """One run, from documents to a checkpoint: the paper's section 3."""
 
+import time
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 
 from stance.config import MODELS, Settings
-from stance.console import note, progress_bar
+from stance.console import duration, note, progress_bar
 from stance.data.cleaning import Corpus
 from stance.data.splits import Splits
 from stance.errors import Diverged, InputError
@@ -32,6 +33,7 @@ from stance.training.log import EpochLog, best_epoch
 from stance.training.loop import State, fine_tune
 from stance.training.recipe import Plan, make_plan, starting_state
 
+TIMED_STEPS = 8
 EPOCH_LINE = "epoch {epoch}  step {step}  train loss {train_loss:.4f}  val loss {val_loss:.4f}"
 
 
@@ -83,8 +85,12 @@ def run_experiment(
     overwrite: bool = False,
     ranks: Ranks = ONE_PROCESS,
     encoded: Encoded | None = None,
+    study_size: float | None = None,
 ) -> RunRecord:
-    """Train into `out`, or take up the same run there. Nothing is written until every check has passed."""
+    """Train into `out`, or take up the same run there. Nothing is written until every check has passed.
+
+    A study gives `encoded`, and to its first run `study_size`: the work that it has to do, counted in such runs.
+    """
     if Path(settings.model).resolve() == out.resolve() and settings.model not in MODELS:
         raise InputError(f"--out {out} is the --model that training starts from. Give another folder")
     with ExitStack() as held:
@@ -115,7 +121,7 @@ def run_experiment(
 
         try:
             with own_random_state(hardware.device), torch.enable_grad():
-                head = train_and_save(state, plan, settings, hardware, ranks, out)
+                head = train_and_save(state, plan, settings, hardware, ranks, out, study_size)
         except Diverged as error:
             kept = "the last good state is kept" if (out / STATE).exists() else "nothing had been saved yet"
             ways = [] if hardware.precision == "fp32" else ["--precision fp32"]
@@ -133,7 +139,7 @@ def run_experiment(
 
 
 def train_and_save(
-    state: State, plan: Plan, settings: Settings, hardware: Hardware, ranks: Ranks, out: Path
+    state: State, plan: Plan, settings: Settings, hardware: Hardware, ranks: Ranks, out: Path, study_size: float | None
 ) -> FittedHead | None:
     """A fitted last layer is epoch 0, so fine-tuning never keeps a model that is worse on validation than its start."""
     head = None
@@ -145,7 +151,7 @@ def train_and_save(
     if plan.steps:
         examples: list[Any] = plan.examples
         steps = fine_tune(state, examples, plan.validation, settings, hardware, ranks, plan.gradient, plan.pool)
-        with closing(with_progress(steps, state.step, plan.steps)) as shown:
+        with closing(with_progress(steps, state.step, plan.steps, study_size)) as shown:
             keep_saving(shown, plan.steps, out, ranks)
     return head
 
@@ -155,10 +161,17 @@ def own_random_state(device: torch.device) -> AbstractContextManager[None]:
     return torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
 
 
-def with_progress(steps: Iterator[State], done: int, total: int) -> Generator[State, None, None]:
+def with_progress(
+    steps: Iterator[State], done: int, total: int, study_size: float | None
+) -> Generator[State, None, None]:
     """A bar with the loss and the time left, and a line for each epoch."""
+    began, timed = time.monotonic(), min(TIMED_STEPS, total - done)
     with progress_bar("training", total, "step", done) as bar:
         for state in steps:
+            if study_size and state.step == done + timed:
+                seconds = (time.monotonic() - began) / timed * (study_size * total - state.step)
+                bar.clear()
+                note(f"at the rate of these {timed} steps, expect the study to take {duration(seconds)}")
             if state.just_validated:
                 bar.clear()
                 note(EPOCH_LINE.format(**state.log[-1]))

@@ -2,6 +2,7 @@
 
 import math
 import platform
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import asdict, replace
 from importlib import metadata
@@ -11,7 +12,7 @@ from typing import NotRequired, TypedDict, TypeVar, cast, get_type_hints
 from stance import __version__
 from stance.config import BEYOND_THE_PAPER, IN_MEMORY, SPLITS, Settings, dashed, overridden
 from stance.data.cleaning import Corpus
-from stance.data.documents import digest, vote_counts
+from stance.data.documents import Document, digest, vote_counts
 from stance.data.named import is_named_set
 from stance.data.splits import Splits
 from stance.errors import InputError, listed
@@ -33,6 +34,8 @@ FIRST_SETTINGS = (  # every release records these; a later one that is missing h
     "query encoding"
 )
 
+QueryVotes = dict[str, dict[str, int]]  # a query's hash -> its training votes for each label
+
 
 class DataRecord(TypedDict):
     source: str | None
@@ -53,7 +56,7 @@ class HardwareRecord(TypedDict):
 
 
 class WorkRecord(TypedDict):
-    """All that the settings and the data decide. It is the whole of study.json."""
+    """All that the settings and the data decide."""
 
     format: int
     settings: dict[str, str | int | float | bool | list[str] | None]
@@ -65,6 +68,7 @@ class WorkRecord(TypedDict):
     splits: dict[str, list[str]]
     trained_on: list[str]
     queries: NotRequired[list[str]]  # hashes, of those in the training split
+    query_votes: NotRequired[QueryVotes]
     splitter: str
 
 
@@ -89,7 +93,7 @@ def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: st
         settings = replace(settings, join=str(Path(settings.join).absolute()))
     packages = {name: found.version for name in PACKAGES for found in metadata.distributions(name=name)}
     return WorkRecord(
-        format=2 if goes_beyond_the_paper(settings) else format,
+        format=2 if goes_beyond_the_paper(settings) or settings.fold else format,
         settings=asdict(settings),
         labels=corpus.labels,
         data=DataRecord(source=source, fingerprint=corpus.fingerprint, voters=corpus.voters),
@@ -99,8 +103,16 @@ def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: st
         splits={split: [document.id for document in documents] for split, documents in splits.items()},
         trained_on=sorted(document.key for document in splits["train"]),
         queries=sorted({digest(document.query) for document in splits["train"]}),
+        query_votes=query_votes(splits["train"]),
         splitter=splitter,
     )
+
+
+def query_votes(documents: list[Document]) -> QueryVotes:
+    counts: dict[str, Counter[str]] = {}
+    for document in documents:
+        counts.setdefault(document.query, Counter()).update(document.votes)
+    return {digest(query): dict(sorted(votes.items())) for query, votes in sorted(counts.items())}
 
 
 def goes_beyond_the_paper(settings: Settings) -> bool:
@@ -161,6 +173,9 @@ def inconsistency(record: WorkRecord) -> str | None:
         return "its format or its splits are none that we write"
     if not 2 <= len(set(labels)) == len(labels) == len(votes) or min(votes) < 0 or sum(votes) == 0:
         return "its labels and its train_votes do not fit each other"
+    for counts in record.get("query_votes", {}).values():
+        if min(counts.values(), default=0) < 1 or counts.keys() - set(labels):
+            return "its labels and its query_votes do not fit each other"
     return run_inconsistency(cast(RunRecord, record)) if "finished" in record else None
 
 

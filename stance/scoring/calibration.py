@@ -49,6 +49,13 @@ def fit_temperature(probabilities: np.ndarray, votes: np.ndarray) -> float:
     return min([1.0, *np.geomspace(COLDEST, HOTTEST, 350).round(3).tolist()], key=cost)
 
 
+def reliability(probabilities: np.ndarray, shares: np.ndarray) -> list[tuple[float, float]]:
+    """The likeliest label's mean probability and its mean share of votes, in up to ten groups of ten or more."""
+    top, got = probabilities.max(1), shares[np.arange(len(shares)), probabilities.argmax(1)]
+    groups = np.array_split(np.argsort(top, kind="stable"), min(10, max(1, len(top) // 10)))
+    return [(float(top[rows].mean()), float(got[rows].mean())) for rows in groups]
+
+
 def pooled_probabilities(
     probabilities: np.ndarray, chunks: Sequence[ChunkPlace], by_logits: bool, temperature: float
 ) -> np.ndarray:

@@ -1,4 +1,6 @@
-"""Two rows to read a model's scores against: the floor, and how hard people find the task."""
+"""Rows to read a model's scores against: two floors, and how hard people find the task."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -7,10 +9,15 @@ from stance.scoring.metrics import Outcomes, defined, scores
 Figures = dict[str, float | None]
 
 
-def vote_shares(train_votes: np.ndarray, test_votes: np.ndarray) -> Figures:
-    """Predict the training set's shares of votes for every document, without reading it."""
-    p = np.tile(train_votes.sum(0) / train_votes.sum(), (len(test_votes), 1))
-    return {key: defined(value) for key, value in scores(Outcomes(test_votes, p, p.argmax(1), p.max(1))).items()}
+class Guesses(NamedTuple):
+    """What can be predicted for each document, (N, K), without reading it."""
+
+    overall: np.ndarray  # the training set's shares of votes
+    by_query: np.ndarray | None  # those of its query, if training saw it. None where they were not recorded
+
+
+def guessed(p: np.ndarray, votes: np.ndarray) -> Outcomes:
+    return Outcomes(votes, p, p.argmax(1), p.max(1))
 
 
 def held_out_annotator(votes: np.ndarray) -> Figures:
@@ -23,5 +30,9 @@ def held_out_annotator(votes: np.ndarray) -> Figures:
     return {key: defined(found[key]) for key in ("accuracy", "precision", "recall", "f1")}
 
 
-def reference_rows(train_votes: np.ndarray, test_votes: np.ndarray) -> dict[str, Figures]:
-    return {"vote-shares": vote_shares(train_votes, test_votes), "held-out-annotator": held_out_annotator(test_votes)}
+def reference_rows(guesses: Guesses, votes: np.ndarray) -> dict[str, Figures]:
+    def floor(p: np.ndarray) -> Figures:
+        return {key: defined(value) for key, value in scores(guessed(p, votes)).items()}
+
+    rows = {"vote-shares": floor(guesses.overall), "held-out-annotator": held_out_annotator(votes)}
+    return rows if guesses.by_query is None else rows | {"query-shares": floor(guesses.by_query)}

@@ -10,6 +10,7 @@ from stance.scoring.intervals import score_intervals
 from stance.scoring.metrics import TIE, Outcomes, class_scores, defined, mean, scores
 from stance.scoring.personal import Departure, vote_scores
 from stance.scoring.ratings import rating_scorer, scale_of
+from stance.scoring.references import Figures, Guesses, reference_rows
 
 AGREEMENT_LEVELS = ("unanimous", "strong", "weak", "tie", "single")
 
@@ -32,6 +33,11 @@ class GroupScores(TypedDict):
     confidence: float
 
 
+class QueryScores(GroupScores):
+    f1: float | None
+    query_shares_f1: float | None
+
+
 class Scores(TypedDict):
     documents: int
     ties: int
@@ -48,9 +54,10 @@ class Scores(TypedDict):
     vote_cross_entropy: float | None
     per_class: dict[str, ClassScores]
     confusion: Confusion
-    by_query: dict[str, GroupScores]
+    by_query: dict[str, QueryScores]
     by_agreement: dict[str, GroupScores]
     intervals: dict[str, list[float] | None]
+    references: dict[str, Figures]
     mae: NotRequired[float | None]  # these three for a rating scale
     spearman: NotRequired[float | None]
     wasserstein: NotRequired[float | None]
@@ -63,6 +70,7 @@ def summarise(
     groups: list[str],
     ballots: Ballots | None = None,
     departures: Mapping[str, Departure] | None = None,
+    guesses: Guesses | None = None,
 ) -> Scores:
     """`groups` names each document's unit of resampling."""
     headline = {key: defined(value) for key, value in scores(outcomes).items()}
@@ -97,9 +105,10 @@ def summarise(
             for k, label in enumerate(labels)
         },
         confusion=Confusion(labels=list(labels), matrix=matrix.tolist()),
-        by_query=breakdown(outcomes, queries),
+        by_query=query_scores(outcomes, queries, guesses),
         by_agreement={level: by_level[level] for level in AGREEMENT_LEVELS if level in by_level},
         intervals=score_intervals(lambda weights: scores(outcomes, weights) | by_vote(weights), groups),
+        references=reference_rows(guesses, outcomes.votes) if guesses else {},
     )
     values = scale_of(labels)
     if values is not None:
@@ -112,11 +121,34 @@ def summarise(
     return summary
 
 
-def breakdown(outcomes: Outcomes, names: list[str]) -> dict[str, GroupScores]:
-    """Scores among the documents that share a name."""
+def members_of(names: list[str]) -> dict[str, list[int]]:
     members: dict[str, list[int]] = {}
     for number, name in enumerate(names):
         members.setdefault(name, []).append(number)
+    return dict(sorted(members.items()))
+
+
+def query_scores(outcomes: Outcomes, queries: list[str], guesses: Guesses | None) -> dict[str, QueryScores]:
+    """A pooled F1 also rewards knowing which label is usual for a query. F1 within one query does not."""
+
+    def f1(predicted: np.ndarray, rows: list[int]) -> float | None:
+        own = Outcomes(outcomes.votes[rows], outcomes.probabilities[rows], predicted[rows], outcomes.confidence[rows])
+        majority_labels = np.unique(own.gold[own.gold != TIE])
+        by_label = class_scores(own, np.ones(len(rows)))["f1"]
+        return float(by_label[majority_labels].mean()) if len(majority_labels) else None
+
+    guess = None if guesses is None or guesses.by_query is None else guesses.by_query.argmax(1)
+    found = breakdown(outcomes, queries)
+    return {
+        query: QueryScores(
+            **found[query], f1=f1(outcomes.predicted, rows), query_shares_f1=None if guess is None else f1(guess, rows)
+        )
+        for query, rows in members_of(queries).items()
+    }
+
+
+def breakdown(outcomes: Outcomes, names: list[str]) -> dict[str, GroupScores]:
+    """Scores among the documents that share a name."""
     right, clear = outcomes.predicted == outcomes.gold, outcomes.gold != TIE
     return {
         name: GroupScores(
@@ -124,7 +156,7 @@ def breakdown(outcomes: Outcomes, names: list[str]) -> dict[str, GroupScores]:
             accuracy=defined(mean(right[rows], weights=clear[rows])),
             confidence=float(outcomes.confidence[rows].mean()),
         )
-        for name, rows in sorted(members.items())
+        for name, rows in members_of(names).items()
     }
 
 

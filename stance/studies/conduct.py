@@ -4,24 +4,28 @@ import time
 from pathlib import Path
 
 from stance.config import Settings
-from stance.console import note
+from stance.console import duration, note
 from stance.data.cleaning import Corpus
+from stance.data.folds import fold_splits
+from stance.data.loading import why_untrainable
 from stance.data.splits import Splits
 from stance.errors import InputError, warn
 from stance.files import locked, write_json, write_text
+from stance.model.pretrained import read_config
+from stance.reports.exports import latex_tables, markdown_report
 from stance.reports.pages import study_report
 from stance.reports.results import FailedRun, Results
-from stance.reports.tables import markdown_tables
 from stance.runs.checkpoint import is_same_work
 from stance.runs.experiment import check_model
-from stance.runs.record import WorkRecord, check_fits_corpus, differences, read_record, work_record
-from stance.studies.grid import VARYING, Run, most_demanding
+from stance.runs.record import check_fits_corpus, differences, read_record, work_record
+from stance.studies.folder import RESULT, STUDY, StudyRecord, clear, drop_weights
+from stance.studies.forecast import Forecast, forecast_for
+from stance.studies.grid import MATCHED, VARYING, Run, most_demanding
 from stance.studies.results import gather
-from stance.studies.runner import RESULT, Runner, drop_run, drop_weights
+from stance.studies.review import write_review
+from stance.studies.runner import Runner
 from stance.studies.stored import changed_models, precedents_of, stored_runs, warn_of_runs_left_out
-
-STUDY = "study.json"
-OUTPUTS = ("results.json", "results.md", "report.html")
+from stance.studies.tested import Tested
 
 
 def conduct_study(
@@ -29,73 +33,99 @@ def conduct_study(
 ) -> Results:
     """Runs are found by name, so a later command may add seeds, rates or models to the same study."""
     with locked(out):
-        earlier = read_record(out / STUDY, WorkRecord) if (out / STUDY).exists() else None
+        earlier = read_record(out / STUDY, StudyRecord) if (out / STUDY).exists() else None
         folders = {run: out / "runs" / run.name for run in grid}
         to_make = [run for run in grid if not (folders[run] / RESULT).exists()]
         stored, resuming = {}, False
-        if earlier and is_same_work(
-            out, differences(earlier, most_demanding(settings, grid), corpus, VARYING), overwrite
-        ):
+        if earlier and is_same_work(out, study_differences(earlier, settings, grid, corpus), overwrite):
             stored = stored_runs(out)
             resuming = is_same_work(out, changed_models(to_make, precedents_of(stored)), overwrite)
         if earlier and resuming:
             check_fits_corpus(out / STUDY, earlier, corpus)
             study, by_id = earlier, {document.id: document for document in corpus.documents}
+            study.setdefault("validates_each_pass", all(run.approach != MATCHED for run in stored))
             splits = {split: [by_id[id] for id in ids] for split, ids in earlier["splits"].items()}
         else:
-            study, stored, to_make = work_record(settings, corpus, splits, settings.splitter), {}, grid
+            study, stored, to_make = study_record(settings, corpus, splits, grid[0].folds), {}, grid
+        splits_of = each_runs_splits(grid, settings, corpus, splits)
 
         note(f"the study has {len(grid)} runs: {len(grid) - len(to_make)} finished, {len(to_make)} to make")
         failed = []
         if to_make:
-            runner = Runner(settings, corpus, splits, study["splitter"], precedents_of(stored))
+            made = [folder for run, folder in folders.items() if run not in to_make]
+            runner, configs = Runner(settings, corpus, study, precedents_of(stored), made), {}
             for run in {run.model: run for run in to_make}.values():
-                check_model(run.settings(settings), runner.precedents.get(run.model))
+                configs[run.model] = read_config(check_model(run.settings(settings), runner.precedents.get(run.model)))
             runner.encode(to_make[0])  # a query that is too long, or a missing stanza, stops the study unwritten
             if not resuming:
                 clear(out)
-            failed = make_runs(runner, {run: folders[run] for run in to_make}, study, out)
+            work = {run: splits_of[run] for run in to_make}
+            failed = make_runs(runner, work, forecast_for(work, settings, corpus.labels, configs), out)
 
         finished = {run: folder for run, folder in folders.items() if (folder / RESULT).exists()}
-        if not finished:
-            raise InputError(f"every run failed; the first with: {failed[0]['error']}")
         for folder in finished.values():
             drop_weights(folder)  # where a kill came between a run's result and its clean-up
-        results, predictions = gather(study, finished, splits["test"], failed)
-        write_json(out / "results.json", results)
-        write_text(out / "results.md", markdown_tables(results) + "\n")
-        write_text(out / "report.html", study_report(results, settings.data, corpus, splits["test"], predictions))
+        results, tested = gather(study, settings, corpus, finished, splits_of, failed)
+        write_outputs(results, tested, settings, corpus, out)
         warn_of_runs_left_out(stored, grid, out)
         if failed:
             warn(f"{len(failed)} of {len(grid)} runs failed; the same command tries them again")
         return results
 
 
-def make_runs(runner: Runner, folders: dict[Run, Path], study: WorkRecord, out: Path) -> list[FailedRun]:
+def study_record(settings: Settings, corpus: Corpus, splits: Splits, folds: int | None) -> StudyRecord:
+    if folds:
+        splits = {"train": corpus.documents, "val": [], "test": []}
+    work = work_record(settings, corpus, splits, settings.splitter, format=2 if folds else 1)
+    return StudyRecord(**work, folds=folds, validates_each_pass=True)
+
+
+def study_differences(earlier: StudyRecord, settings: Settings, grid: list[Run], corpus: Corpus) -> list[str]:
+    found = differences(earlier, most_demanding(settings, grid), corpus, VARYING)
+    if earlier.get("folds") != grid[0].folds:
+        found.append(f"--folds was {earlier.get('folds') or 'not given'}, now {grid[0].folds or 'not given'}")
+    return found
+
+
+def each_runs_splits(grid: list[Run], shared: Settings, corpus: Corpus, splits: Splits) -> dict[Run, Splits]:
+    folds: dict[tuple[int, int | None], Splits] = {}
+    for run in grid:
+        own = run.split_settings(shared)
+        if own.fold and (run.seed, run.fold) not in folds:
+            folds[run.seed, run.fold] = fold_splits(corpus.documents, own.fold, own.split_seed, own.split_by)
+            if problem := why_untrainable(corpus, folds[run.seed, run.fold], own):
+                raise InputError(problem)
+    return {run: folds.get((run.seed, run.fold), splits) for run in grid}
+
+
+def make_runs(runner: Runner, work: dict[Run, Splits], forecast: Forecast, out: Path) -> list[FailedRun]:
     """Returns the runs that failed, each with its error."""
-    failed, began = [], time.monotonic()
+    failed, study = [], runner.study
     write_json(out / STUDY, study)
-    for done, (run, folder) in enumerate(folders.items()):
-        left = ""
-        if done:
-            minutes_each = (time.monotonic() - began) / 60 / done
-            left = f" (about {minutes_each * (len(folders) - done):.0f} min left)"
-        note(f"\nrun {done + 1} of {len(folders)}{left}: {run.name}")
+    for done, (run, splits) in enumerate(work.items()):
+        left, folder, seconds = forecast.seconds_left(), out / "runs" / run.name, None
+        note(f"\nrun {done + 1} of {len(work)}{'' if left is None else f' ({duration(left)} left)'}: {run.name}")
         try:
             splitter = runner.encode(run).splitter
             if splitter != study["splitter"]:
                 study["splitter"] = splitter  # 'auto' is settled once, for every later sitting too
                 write_json(out / STUDY, study)
-            runner.make(run, folder)
+            began = time.monotonic()
+            if "same_as" not in runner.make(run, splits, folder, forecast.size_in_runs_like(run)):
+                seconds = time.monotonic() - began
             drop_weights(folder)
         except Exception as error:  # whatever stops one run, the others are worth having
-            failed.append(FailedRun(**run.keys, error=str(error) or type(error).__name__))
+            failed.append(FailedRun(**run.keys, fold=run.fold, error=str(error) or type(error).__name__))
             warn(f"{run.name} failed: {failed[-1]['error']}")
+        forecast.record(run, seconds)
     return failed
 
 
-def clear(out: Path) -> None:
-    for name in OUTPUTS:
-        (out / name).unlink(missing_ok=True)
-    for folder in (out / "runs").glob("*_seed*_lr*"):
-        drop_run(folder)
+def write_outputs(results: Results, tested: list[Tested], settings: Settings, corpus: Corpus, out: Path) -> None:
+    documents, predictions = tested[0].documents, [found.predictions for found in tested]
+    write_json(out / "results.json", results)
+    write_text(out / "results.md", markdown_report(results) + "\n")
+    write_text(out / "results.tex", latex_tables(results))
+    write_text(out / "report.html", study_report(results, settings.data, corpus, documents, predictions))
+    if results["folds"]:
+        write_review(out / "review.csv", corpus, [found.trial for found in tested])

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import PurePath
 from typing import Any
 
-from stance.config import MODELS, Settings
+from stance.config import MAX_FOLDS, MODELS, Settings
 from stance.data.documents import digest
 from stance.errors import InputError, warn
 from stance.options import StudyOptions
@@ -15,6 +15,7 @@ from stance.reports.results import RunName
 
 MATCHED = "baseline-matched"
 VARYING = ("model", "approach", "chunk", "seed", "lr")  # the settings that differ between a study's runs
+Cell = tuple[str, bool, str]  # model, chunk, approach: a system
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Run:
     approach: str
     seed: int
     lr: float
+    fold: int | None = None  # from 1. With folds, a seed is one pass over all of them
+    folds: int | None = None
 
     @property
     def name(self) -> str:
@@ -31,16 +34,28 @@ class Run:
         model = self.model
         if model not in MODELS:
             model = re.sub(r"[^\w-]", "-", PurePath(model).name)[:40] + "-" + digest(model)[:6]
-        return f"{model}_{'chunked' if self.chunk else 'cut'}_{self.approach}_seed{self.seed}_lr{self.lr!r}"
+        fold = f"_fold{self.fold}of{self.folds}" if self.fold else ""
+        return f"{model}_{'chunked' if self.chunk else 'cut'}_{self.approach}_seed{self.seed}_lr{self.lr!r}{fold}"
+
+    @property
+    def cell(self) -> Cell:
+        return self.model, self.chunk, self.approach
 
     @property
     def keys(self) -> RunName:
         """How results.json names it."""
         return RunName(model=self.model, chunk=self.chunk, approach=self.approach, seed=self.seed, lr=self.lr)
 
+    def split_settings(self, shared: Settings) -> Settings:
+        """Each pass has other folds, and each fold its own seed."""
+        if self.fold is None:
+            return shared
+        seed, split_seed = (self.seed * 100 + self.fold) % 2**32, (shared.split_seed + self.seed) % 2**32
+        return replace(shared, fold=f"{self.fold}/{self.folds}", seed=seed, split_seed=split_seed)
+
     def settings(self, shared: Settings) -> Settings:
         """baseline-matched has every document that multi has; the caller gives it multi's number of steps too."""
-        own = replace(shared, model=self.model, chunk=self.chunk, seed=self.seed, lr=self.lr)
+        own = self.split_settings(replace(shared, model=self.model, chunk=self.chunk, seed=self.seed, lr=self.lr))
         if self.approach == MATCHED:
             return replace(own, approach="baseline", break_ties=True)
         return replace(own, approach=self.approach)
@@ -63,12 +78,18 @@ def make_grid(asked: StudyOptions, preset: Mapping[str, object]) -> list[Run]:
         single = {**preset, **options}
         return [single[one]] if one in single else default
 
+    folds = asked.get("folds")
+    if folds is not None and not 2 <= folds <= MAX_FOLDS:
+        raise InputError(f"--folds must be from 2 to {MAX_FOLDS}, not {folds}")
+    each_fold: list[int | None] = [*range(1, folds + 1)] if folds else [None]
     grid = product(
         values("models", "model", ["bert", "roberta"]),
         dict.fromkeys(choice in ("yes", True) for choice in values("chunking", "chunk", ["no", "yes"])),
         values("approaches", "approach", approaches),
-        values("seeds", "seed", [42, 43, 44]),
+        values("seeds", "seed", [42] if folds else [42, 43, 44]),
         values("lrs", "lr", [Settings.lr]),
+        each_fold,
+        [folds],
     )
     runs = [Run(*choices) for choices in grid]
     for run in runs:
@@ -87,3 +108,8 @@ def warn_of_grid(settings: Settings, grid: list[Run]) -> None:
         warn(
             f"where batches count examples, {MATCHED} takes soft's steps, and multi more. --batch-by votes levels them"
         )
+
+
+def pacemaker(matched: Settings) -> Settings:
+    """The run whose steps baseline-matched takes. Where a batch counts examples, as in the recipes, it is `soft`."""
+    return replace(matched, approach="multi" if matched.batch_by == "votes" else "soft")

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from stance.config import MODELS
@@ -12,11 +13,12 @@ from stance.runs.base_model import base_differences
 from stance.runs.checkpoint import RUN
 from stance.runs.experiment import Precedent
 from stance.runs.record import RunRecord, read_record
+from stance.studies.folder import RESULT, read_result
 from stance.studies.grid import Run
-from stance.studies.runner import RESULT, read_result
 
 RUN_NAME = re.compile(
     r"(?P<model>.+)_(?P<chunk>chunked|cut)_(?P<approach>[a-z-]+)_seed(?P<seed>\d+)_lr(?P<lr>[\d.e+-]+)"
+    r"(_fold(?P<fold>\d+)of(?P<folds>\d+))?"
 )
 
 
@@ -36,9 +38,8 @@ def stored_runs(out: Path) -> dict[Run, Precedent]:
         else:
             continue
         model = name["model"] if name["model"] in MODELS else precedent["base_model"]["name"]
-        found[Run(model, name["chunk"] == "chunked", name["approach"], int(name["seed"]), float(name["lr"]))] = (
-            precedent
-        )
+        run = Run(model, name["chunk"] == "chunked", name["approach"], int(name["seed"]), float(name["lr"]))
+        found[replace(run, fold=int(name["fold"]), folds=int(name["folds"])) if name["fold"] else run] = precedent
     return found
 
 

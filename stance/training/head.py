@@ -13,7 +13,7 @@ from torch import Tensor
 
 from stance.errors import Diverged
 from stance.model.hardware import Hardware
-from stance.model.inference import read_passages
+from stance.model.inference import features_of, read_passages
 from stance.model.kinds import Encoder
 from stance.scoring.calibration import softmax
 from stance.scoring.pooling import weighted_mean
@@ -23,6 +23,7 @@ from stance.training.loop import vote_loss
 from stance.training.perspectives import DocumentExample, Example
 
 STRENGTHS = (0.003, 0.01, 0.03, 0.1, 0.3)  # scikit-learn's C: smaller holds the weights nearer to zero
+Features = dict[int, np.ndarray]  # (C,) for each passage, by its id()
 
 
 class FittedHead(NamedTuple):
@@ -48,34 +49,49 @@ def fit_head(
     """Each passage is read once, however many examples have it. Validation chooses the strength."""
     passages = {id(passage): passage for example in (*examples, *validation) for passage in passages_of(example)}
     by_length = sorted(passages.values(), key=lambda passage: len(passage.ids))
-    shards = ranks.gather(read_passages(model, ranks.shard(by_length), hardware, as_features=True).numpy())
+    summaries = read_passages(model, ranks.shard(by_length), hardware, as_summaries=True)
+    shards = ranks.gather(features_of(model, summaries, hardware))
     features = {
         id(passage): row
         for rank, shard in enumerate(shards)
         for passage, row in zip(by_length[rank :: ranks.world_size], shard, strict=True)
     }
-    if not all(np.isfinite(shard).all() for shard in shards):
+    check_finite(features)
+    head = ranks.on_rank_zero(lambda: choose_head(features, examples, validation, pool))
+    model.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
+    return with_logits(head, features)
+
+
+def check_finite(features: Features) -> None:
+    if not all(np.isfinite(row).all() for row in features.values()):
         raise Diverged("the encoder's output is NaN")
 
+
+def choose_head(
+    features: Features,
+    examples: Sequence[Example | DocumentExample],
+    validation: list[DocumentExample],
+    pool: Callable[..., np.ndarray],
+) -> FittedHead:
     def rows(example: Example | DocumentExample) -> np.ndarray:
         return np.stack([features[id(passage)] for passage in passages_of(example)])
 
-    def choose() -> FittedHead:
-        x = torch.tensor(np.stack([weighted_mean(rows(example), passages_of(example)) for example in examples]))
-        votes = torch.tensor(np.stack([example.target for example in examples])).double()
-        val_votes = np.stack([document.target for document in validation])
-        heads = []
-        for strength in STRENGTHS:
+    x = torch.tensor(np.stack([weighted_mean(rows(example), passages_of(example)) for example in examples]))
+    votes = torch.tensor(np.stack([example.target for example in examples])).double()
+    val_votes = np.stack([document.target for document in validation])
+    heads = []
+    for strength in STRENGTHS:
+        with torch.enable_grad():
             weight, bias = logistic_regression(x, votes, strength)
-            by_chunk = (softmax(rows(document) @ weight.numpy().T + bias.numpy()) for document in validation)
-            pooled = np.stack([pool(p, document.passages) for p, document in zip(by_chunk, validation, strict=True)])
-            train_loss = vote_loss(x @ weight.T + bias, votes).item() / votes.sum().item()
-            val_loss = float(-(val_votes * np.log(pooled.clip(min=1e-12))).sum() / val_votes.sum())
-            heads.append(FittedHead(weight.float(), bias.float(), train_loss, val_loss, {}))
-        return min(heads, key=lambda head: head.val_loss)
+        by_chunk = (softmax(rows(document) @ weight.numpy().T + bias.numpy()) for document in validation)
+        pooled = np.stack([pool(p, document.passages) for p, document in zip(by_chunk, validation, strict=True)])
+        train_loss = vote_loss(x @ weight.T + bias, votes).item() / votes.sum().item()
+        val_loss = float(-(val_votes * np.log(pooled.clip(min=1e-12))).sum() / val_votes.sum())
+        heads.append(FittedHead(weight.float(), bias.float(), train_loss, val_loss, {}))
+    return min(heads, key=lambda head: head.val_loss)
 
-    head = ranks.on_rank_zero(choose)
-    model.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
+
+def with_logits(head: FittedHead, features: Features) -> FittedHead:
     weight, bias = head.weight.double().numpy(), head.bias.double().numpy()
     return head._replace(logits={key: weight @ row + bias for key, row in features.items()})
 

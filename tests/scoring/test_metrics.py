@@ -9,7 +9,7 @@ from sklearn import metrics as sk
 from stance.scoring.agreement import agreement, fleiss_kappa, krippendorff_alpha
 from stance.scoring.intervals import resamples
 from stance.scoring.metrics import Outcomes, scores
-from stance.scoring.references import held_out_annotator, vote_shares
+from stance.scoring.references import Guesses, held_out_annotator, reference_rows
 from stance.scoring.summary import agreement_levels, summarise
 from tests.helpers import ROOT, read_jsonl
 
@@ -110,5 +110,5 @@ def test_reference_rows():
     votes = np.array([[3.0, 0], [1, 2], [0, 1]])
     # The first document's three votes all match. In the second, one vote misses and two leave a tie.
     assert held_out_annotator(votes)["accuracy"] == pytest.approx(1 / (1 + 1 / 3))
-    floor = vote_shares(np.array([[3.0, 1]]), votes)
+    floor = reference_rows(Guesses(np.tile([0.75, 0.25], (len(votes), 1)), None), votes)["vote-shares"]
     assert (floor["accuracy"], floor["confidence"]) == pytest.approx((1 / 3, 0.75))

@@ -150,9 +150,9 @@ def test_with_the_text_first_the_text_is_cut_and_never_the_query(model):
 
 
 def test_quick_reads_each_passage_once_and_leaves_the_encoder_alone(best, run, tmp_path, monkeypatch):
-    real, read = Deberta.features, []
+    real, read = Deberta.summaries, []
     monkeypatch.setattr(
-        Deberta, "features", lambda self, batch: read.extend(batch.ids.split(batch.lengths)) or real(self, batch)
+        Deberta, "summaries", lambda self, batch: read.extend(batch.ids.split(batch.lengths)) or real(self, batch)
     )
     run("train", *best, "--recipe", "quick", "--approach", "multi", "--max-length", 64, "--out", tmp_path)
     assert len(read) == 34 and record_of(tmp_path)["steps"] == 0

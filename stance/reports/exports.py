@@ -1,0 +1,95 @@
+"""Results -> results.md and results.tex, which are made to be pasted."""
+
+import re
+
+from stance.reports import tables
+from stance.reports.findings import CLEAR, caveats, findings
+from stance.reports.results import Results
+from stance.reports.tables import Rows
+from stance.reports.terminal import AGAINST_VOTES, ON_A_SCALE, TABLE_1
+
+MAIN_COLUMNS = TABLE_1 | {key: AGAINST_VOTES[key] for key in ("cross_entropy", "entropy_correlation")}
+MOST_QUERIES = 20
+IN_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+}
+
+
+def markdown_report(results: Results) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_|<>\[\]&~$])", r"\\\1", " ".join(text.split()))
+
+    def table(rows: Rows) -> str:
+        lines = ["| " + " | ".join(map(escaped, row)) + " |" for row in rows]
+        return "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]])
+
+    first = results["runs"][0]["metrics"]
+    every_table = [
+        tables.score_rows(results, MAIN_COLUMNS),
+        tables.score_rows(results, ON_A_SCALE) if "mae" in first else [],
+        tables.temperature_rows(results),
+        tables.vote_rows(results),
+        tables.comparison_rows(results),
+        tables.query_rows(results, MOST_QUERIES) if len(first["by_query"]) > 1 else [],
+        tables.agreement_rows(results),
+        tables.recipe_rows(results),
+    ]
+    return "\n\n".join([
+        "\n".join(f"- {escaped(line)}" for line in findings(results)),
+        tables.what_was_tested(results),
+        *(table(rows) for rows in every_table if len(rows) > 1),
+        *map(escaped, caveats(results)),
+    ])  # fmt: skip
+
+
+def latex_tables(results: Results) -> str:
+    """They need no package. Each spans both columns of a paper that has two."""
+
+    def escaped(text: str) -> str:
+        plain = "".join(IN_LATEX.get(character, character) for character in " ".join(text.split()))
+        return re.sub(r"(?<![^ (])-(?=\d)", "$-$", plain)
+
+    def table(rows: Rows, alignment: str, caption: str, label: str) -> str:
+        head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in rows)
+        return "\n".join([
+            r"\begin{table*}\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+            rf"\begin{{tabular}}{{{alignment}}}\hline",
+            head + r" \hline",
+            *body,
+            r"\hline\end{tabular}",
+            rf"\caption{{{escaped(caption)}}}\label{{tab:{label}}}",
+            "\\end{table*}\n",
+        ])  # fmt: skip
+
+    short = MAIN_COLUMNS | {"confidence": "Conf.", "cross_entropy": "CE", "entropy_correlation": "r"}
+    caption = (
+        f"{tables.what_was_tested(results)} Accuracy and macro scores are in per cent, against the majority label. "
+        "CE is the cross-entropy against all votes, and r the correlation of the model's entropy with the votes'."
+    )
+    found = [
+        table(
+            tables.score_rows(results, short),
+            "lll" + "r" * len(short),
+            " ".join([caption, *caveats(results)]),
+            "scores",
+        )
+    ]
+    rows = [
+        [name, metric, gap, f"{verdict}*" if adjusted in CLEAR else verdict.replace("not distinguishable", "unclear")]
+        for name, metric, gap, verdict, adjusted in tables.comparison_rows(results)[1:]
+    ]
+    caption = "Paired differences, unclear where the interval holds zero. * marks a verdict that stands under "
+    caption += f"Bonferroni's correction for all {len(rows)} comparisons."
+    for page, start in enumerate(range(0, len(rows), 40), 1):
+        head = ["Comparison", "Metric", "Difference (95% interval)", "Verdict"]
+        found.append(table([head, *rows[start : start + 40]], "llrl", caption, f"comparisons-{page}"))
+    return "\n".join(found)

@@ -1,0 +1,73 @@
+"""How long a study will take: each run's work is guessed from its words, and the work that is done is timed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from stance.config import Settings
+from stance.data.splits import Splits
+from stance.model.kinds import EncoderConfig
+from stance.studies.grid import MATCHED, Run, pacemaker
+from stance.training.perspectives import targets
+
+TOKENS_PER_WORD = 1.35
+READING = 0.3  # a forward pass, as a share of a training step
+
+
+def work_of(run: Run, shared: Settings, splits: Splits, labels: list[str], config: EncoderConfig) -> float:
+    """Tokens that go through the encoder, times its size."""
+    settings = run.settings(shared)
+    tokens = {}
+    for document in (document for documents in splits.values() for document in documents):
+        whole = 3 + TOKENS_PER_WORD * (len(document.query.split()) + len(document.text.split()))
+        tokens[document.id] = whole if run.chunk else min(whole, settings.max_length)
+    size = config.layers * config.width**2
+    if not settings.fine_tune:
+        return size * READING * sum(tokens.values())
+
+    paced = pacemaker(settings) if run.approach == MATCHED else settings
+    rows = [(tokens[d.id], target.sum()) for d in splits["train"] for target in targets(d, labels, paced)]
+    epochs: float = settings.epochs
+    if settings.max_steps:
+        in_an_epoch = sum(votes if settings.batch_by == "votes" else 1 for _, votes in rows)
+        epochs = settings.max_steps * settings.batch_size / max(in_an_epoch, 1)
+    return size * max(epochs * sum(length for length, _ in rows), 1)
+
+
+@dataclass
+class Forecast:
+    to_do: dict[Run, float]  # each one's work, which is nothing where a frozen encoder has read already
+    done: list[tuple[float, float]] = field(default_factory=list)  # work and seconds
+
+    def size_in_runs_like(self, run: Run) -> float | None:
+        """Only until a run has been timed whole."""
+        return None if self.done or not self.to_do[run] else sum(self.to_do.values()) / self.to_do[run]
+
+    def record(self, run: Run, seconds: float | None) -> None:
+        """A run that failed, or was copied, says nothing of the others' time."""
+        work = self.to_do.pop(run)
+        if seconds is not None:
+            self.done.append((work, seconds))
+
+    def seconds_left(self) -> float | None:
+        heavy = [(work, seconds) for work, seconds in self.done if work]
+        light = [seconds for work, seconds in self.done if not work]
+        light_left = sum(not work for work in self.to_do.values())
+        if not heavy or (light_left and not light):
+            return None
+        rate = sum(seconds for _, seconds in heavy) / sum(work for work, _ in heavy)
+        return rate * sum(self.to_do.values()) + light_left * sum(light) / max(len(light), 1)
+
+
+def forecast_for(
+    splits: Mapping[Run, Splits], shared: Settings, labels: list[str], configs: Mapping[str, EncoderConfig]
+) -> Forecast:
+    """For the runs of `splits`. Seeds, rates and folds take about as long as each other."""
+    works: dict[object, float] = {}
+    to_do = {}
+    for run in splits:
+        kind = run.cell if shared.fine_tune else (run.model, run.chunk)
+        is_first = kind not in works
+        if is_first:
+            works[kind] = work_of(run, shared, splits[run], labels, configs[run.model])
+        to_do[run] = works[kind] if shared.fine_tune or is_first else 0.0
+    return Forecast(to_do)
