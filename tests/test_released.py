@@ -32,6 +32,13 @@ def stored(path):
     return found
 
 
+def released_rows(found):
+    """Rows for later metrics come after all of these."""
+    released = sum(row["metric"] in ("f1", "cross_entropy") for row in found["comparisons"])
+    assert {row["metric"] for row in found["comparisons"][released:]} == {"entropy_correlation"}
+    return found | {"comparisons": found["comparisons"][:released]}
+
+
 def test_the_package_offers_these_names():
     released = {"load", "Classifier", "Prediction", "ChunkPrediction", "InputError"}
     names = released | {"audit", "train", "evaluate", "study", "label", "shares", "InputWarning"}
@@ -75,7 +82,7 @@ def test_a_format_1_study_still_opens_without_training(run, tmp_path, monkeypatc
         "--splitter", "rules", "--approaches", "baseline", "soft", "--chunking", "yes", "--out", "study", "--json",
     )  # fmt: skip
     assert "6 finished, 0 to make" in found.err and (tmp_path / "copy/study/report.html").exists()
-    assert_holds(json.loads(found.out), stored(FORMAT_1 / "study/results.json"))
+    assert_holds(released_rows(json.loads(found.out)), stored(FORMAT_1 / "study/results.json"))
 
 
 def test_the_sample_stays_the_data_that_stored_checkpoints_were_trained_on():
@@ -138,7 +145,19 @@ def test_an_unfinished_format_1_run_resumes_to_the_unbroken_runs_weights(run, un
 def test_an_unfinished_format_1_study_resumes_to_the_unbroken_studys_results(run, unfinished):
     found = run("study", *UNFINISHED, "--approaches", "baseline-matched", "soft", "--seed", 42, "--json")
     assert "1 finished, 1 to make" in found.err and "resuming after step 12" in found.err
-    assert_holds(json.loads(found.out), stored(unfinished / "unbroken/results.json"))
+    assert_holds(released_rows(json.loads(found.out)), stored(unfinished / "unbroken/results.json"))
+
+    more = run("study", *UNFINISHED, "--approaches", "baseline-matched", "soft", "--seeds", 42, 43, "--json")
+    assert "follows the rule of release 1.0.0" in json.loads(more.out)["notes"][0]
+    assert [len(read_jsonl(log)) for log in unfinished.glob("study/runs/*matched*/log.jsonl")] == [3, 3]
+
+
+def test_a_stored_study_with_folds_opens_and_makes_its_missing_fold(tmp_path, monkeypatch, no_network):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/format-2", tmp_path / "copy"))
+    expected = json.loads(Path("folds/expected.json").read_text())
+    assert len(list(Path("folds/study").rglob("result.json"))) == 5
+    found = stance.study("data.jsonl", "folds/study", **expected["options"])
+    assert_holds(found["comparisons"][:4], expected["comparisons"], within=1e-3)
 
 
 @pytest.mark.parametrize("name, pinned", json.loads((FORMAT_1 / "fingerprints.json").read_text()).items())

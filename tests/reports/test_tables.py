@@ -1,22 +1,21 @@
 """Each figure stands under its own heading."""
 
-import json
 import re
 
 import pytest
 
 from stance.config import Settings
+from stance.reports.exports import latex_tables
 from stance.reports.pages import confusion_section
 from stance.reports.tables import spread
 from stance.reports.terminal import show_scores
-from tests.helpers import CUES, ROOT
+from tests.helpers import CUES
 
 HEADINGS = {"Acc.": "accuracy", "Prec.": "precision", "Rec.": "recall", "F1": "f1"}
 
 
 @pytest.fixture
-def results():
-    results = json.loads((ROOT / "tests/format-1/study/results.json").read_text())
+def results(results):
     results["runs"][0]["metrics"] |= {"accuracy": 0.11, "precision": 0.22, "recall": 0.33, "f1": 0.44}
     return results
 
@@ -37,3 +36,19 @@ def test_the_confusion_tables_rows_are_the_majority_label(results):
     results["runs"] = results["runs"][:1]
     results["runs"][0]["metrics"]["confusion"]["matrix"] = [[1, 2, 3], [4, 5, 6], [7, 8, 9]]
     assert re.findall(r">(\d)</div>", confusion_section(results, list(CUES))) == list("123456789")
+
+
+def test_latex_keeps_users_names_as_text_and_each_row_has_its_columns(results):
+    for item in (*results["runs"], *results["comparisons"]):
+        item["model"] = r"a_b & 5% \input{x}"
+    latex = latex_tables(results)
+    assert r"a\_b \& 5\% \textbackslash{}input\{x\}" in latex and r"\input" not in latex
+    tables = re.findall(r"\\begin\{tabular\}\{(\w+)\}\\hline\n(.*?)\n\\hline", latex, re.S)
+    assert len(tables) == 2 and "$\\pm$" in tables[0][1]
+    assert all(row.count(" & ") + 1 == len(columns) for columns, rows in tables for row in rows.split("\n"))
+
+
+def test_a_single_runs_report_does_not_speak_of_seeds(checkpoint, run, tmp_path):
+    run("eval", checkpoint, "--report", tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "Reliability" in page and "seed" not in page.lower()

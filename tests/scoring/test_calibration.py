@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stance.scoring.calibration import final_prediction, fit_temperature, softmax, tempered
+from stance.scoring.calibration import final_prediction, fit_temperature, reliability, softmax, tempered
 from tests.helpers import random_passages
 
 
@@ -32,3 +32,9 @@ def test_the_temperature_applies_to_the_pooled_prediction():
     by_mean, by_logits = (final_prediction(chunks, passages, ["a", "b"], "mean", flag, 0.5) for flag in (False, True))
     assert by_mean.probabilities["a"] == pytest.approx(0.7**2 / (0.7**2 + 0.3**2))
     assert by_logits.probabilities["a"] == by_logits.confidence == pytest.approx(0.9)
+
+
+def test_the_reliability_diagram_shows_a_model_that_is_too_sure():
+    shares = np.random.default_rng(0).dirichlet([1, 1, 1], 200)
+    assert all(x == pytest.approx(y) for x, y in reliability(shares, shares))
+    assert [x > y for x, y in reliability(tempered(shares, 0.3), shares)] == [True] * 10

@@ -35,11 +35,13 @@ def test_a_study_matches_steps_splits_sentences_once_and_keeps_no_weights(flags,
     assert split and len(split) == len(set(split))
     assert not list(tmp_path.rglob("*.safetensors")) and len(list(tmp_path.rglob("predictions.jsonl"))) == 18
 
-    assert set(found["runs"][0]) == {"approach", "model", "chunk", "seed", "lr", "steps", "metrics"}
+    assert set(found["runs"][0]) >= {"approach", "model", "chunk", "seed", "lr", "steps", "metrics"}
     steps = {(r["approach"], r["chunk"]): r["steps"] for r in found["runs"]}
     assert all(steps["baseline", c] < steps["baseline-matched", c] == steps["multi", c] for c in (False, True))
-    assert len(found["comparisons"]) == 18 and all(c["verdict"] for c in found["comparisons"])
-    assert "made 18 comparisons" in (tmp_path / "results.md").read_text(encoding="utf-8")
+    assert len(found["comparisons"]) == 36 and all(c["verdict"] and c["adjusted_verdict"] for c in found["comparisons"])
+    assert [c["metric"] for c in found["comparisons"][:18]] == ["f1", "cross_entropy"] * 9
+    assert result.err.index("expect the study to take") < result.err.index("run 2 of 18")
+    assert "made 36 comparisons" in (tmp_path / "results.md").read_text(encoding="utf-8")
 
     def mean(approach, chunk):
         return np.mean(
@@ -80,7 +82,7 @@ def test_an_interruption_or_a_failure_repeats_no_finished_run(small, run, tmp_pa
         ("soft", 2),
         ("baseline", 1),
     ]
-    assert [c["verdict"] for c in whole["comparisons"]] == [None, None]  # two seeds
+    assert [c["verdict"] for c in whole["comparisons"]] == [None] * 4  # two seeds
 
     before = snapshot(tmp_path)
     (tmp_path / "report.html").unlink()

@@ -1,0 +1,44 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+
+from stance.reports.queries import flattery, show_queries
+from stance.scoring.references import Guesses, guessed
+from stance.scoring.summary import summarise
+from tests.helpers import read_jsonl, tiny_rows
+
+
+def scores_of(skill):
+    """Nine in ten documents have their query's usual label. The model follows the text for a share of them."""
+    generator, usual = np.random.default_rng(0), np.arange(200) % 2
+    gold = np.where(generator.random(200) < 0.9, usual, 1 - usual)
+    predicted, queries = np.where(generator.random(200) < skill, gold, usual), [f"q{k}" for k in usual]
+    guesses = Guesses(np.full((200, 2), 0.5), np.eye(2)[usual])
+    outcomes = guessed(np.eye(2)[predicted], np.eye(2)[gold])
+    return summarise(outcomes, ["a", "b"], queries, ["one"] * 200, guesses=guesses), gold, predicted
+
+
+def test_f1_within_a_query_is_scikit_learns():
+    found, gold, predicted = scores_of(0.5)
+    assert found["by_query"]["q1"]["f1"] == pytest.approx(f1_score(gold[1::2], predicted[1::2], average="macro"))
+    assert found["by_query"]["q1"]["query_shares_f1"] == pytest.approx(f1_score(gold[1::2], [1] * 100, average="macro"))
+
+
+def test_a_pooled_f1_is_said_to_flatter_only_where_it_does():
+    lazy, good = scores_of(0)[0], scores_of(1)[0]
+    pooled = f"{100 * lazy['f1']:.1f}"
+    assert f"pooled F1 of {pooled} flatters" in show_queries(lazy) and flattery([lazy]).endswith(f"F1 of {pooled}.")
+    assert flattery([good]) is None
+
+
+def test_query_shares_come_from_the_training_split_alone(checkpoint, data, run, tmp_path):
+    trained_on = json.loads((checkpoint / "run.json").read_text())["splits"]["train"]
+    for more in ([], ["--data", data]):
+        found = json.loads(run("eval", checkpoint, *more, "--predictions", tmp_path / "p.jsonl", "--json").out)
+        losses = []
+        for row in read_jsonl(tmp_path / "p.jsonl"):
+            votes = [v for r in tiny_rows() if r["id"] in trained_on and r["query"] == row["query"] for v in r["votes"]]
+            losses.append(np.mean([-np.log(max(votes.count(vote) / len(votes), 1e-12)) for vote in row["votes"]]))
+        assert found["references"]["query-shares"]["cross_entropy"] == pytest.approx(np.mean(losses))
