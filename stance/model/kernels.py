@@ -14,10 +14,15 @@ from stance.model.packed import Packed
 
 def attend_on_cpu(q: Tensor, k: Tensor, v: Tensor, rate: float) -> Tensor:
     """`attend`, with fewer passes over the (H, L, L) weights: both scalings go to the far smaller q and result."""
-    if rate == 0:  # torch's fused CPU kernel has no dropout
+    # torch's fused CPU kernel has no dropout. On AMD it also leaves the bf16 instructions unused, which plain products
+    # make up for at middling lengths.
+    is_plain_faster = AS_CONVOLUTION and q.dtype == torch.bfloat16 and not q.requires_grad and 200 <= q.shape[1] <= 512
+    if rate == 0 and not is_plain_faster:
         return F.scaled_dot_product_attention(q[None], k[None], v[None])[0]
     scaled_q = q * q.shape[-1] ** -0.5
     weights = (scaled_q @ k.mT).softmax(-1)
+    if rate == 0:
+        return weights @ v
     kept = weights * keep_mask(weights, rate)
     return (kept @ v) / (1 - rate)
 

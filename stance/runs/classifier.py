@@ -19,6 +19,7 @@ from stance.data.formats.rows import squeeze
 from stance.errors import InputError, listed
 from stance.model.hardware import Hardware, choose_hardware
 from stance.model.inference import chunk_probabilities
+from stance.model.prepared import prepared
 from stance.model.pretrained import load_encoder
 from stance.options import library_call
 from stance.runs.ballots import read_departures
@@ -71,6 +72,7 @@ class Classifier:
         self._tokenizer = Tokenizer(folder / "tokenizer.json", as_bert_segments=self._record["format"] == 1)
         self._splitter = Splitter(self._settings.splitter, self._settings.language)
         self._model = load_encoder(folder, len(self.labels)).to(self._hardware.device)
+        self._prepared = prepared(self._model, self._hardware)
 
     def __reduce__(self) -> tuple[Callable[..., "Classifier"], tuple[object, ...]]:
         settings = self._settings
@@ -129,7 +131,7 @@ class Classifier:
                 passages = encode_documents(
                     parts, self._tokenizer, self._splitter, replace(self._settings, chunk=False)
                 )
-                found = chunk_probabilities(self._model, passages, self._hardware)
+                found = chunk_probabilities(self._prepared, passages, self._hardware)
                 return [(row, passage) for [row], [passage] in zip(found, passages, strict=True)]
 
             chunks = list(zip(*predictions.chunks[document.id], strict=True))
@@ -180,6 +182,8 @@ def reconfigured(classifier: Classifier, options: Mapping[str, Any]) -> Classifi
         changed._splitter = Splitter(changed._settings.splitter, changed._settings.language)
     if changed._hardware.device != classifier._hardware.device:
         changed._model = deepcopy(classifier._model).to(changed._hardware.device)
+    if changed._model is not classifier._model or changed._hardware.precision != classifier._hardware.precision:
+        changed._prepared = prepared(changed._model, changed._hardware)
     return changed
 
 
@@ -188,7 +192,7 @@ class Predictions(Mapping[str, Prediction]):
 
     def __init__(self, classifier: Classifier, documents: list[Document], passages: list[list[Passage]]) -> None:
         precision = classifier._hardware.precision
-        probabilities = chunk_probabilities(classifier._model, passages, classifier._hardware)
+        probabilities = chunk_probabilities(classifier._prepared, passages, classifier._hardware)
         if any(np.isnan(by_chunk).any() for by_chunk in probabilities):
             way_out = "Its weights are damaged: restore them" if precision == "fp32" else "Try --precision fp32"
             raise InputError(f"the model's output is NaN in {precision}. {way_out}")

@@ -8,6 +8,7 @@ import torch
 from stance.console import duration, note
 from stance.model.hardware import Hardware
 from stance.model.inference import features_of, read_passages
+from stance.model.prepared import prepared
 from stance.model.pretrained import has_pooler, load_encoder
 from stance.text.passages import Passage
 from stance.training.head import Features, FittedHead, check_finite, choose_head, with_logits
@@ -22,7 +23,7 @@ class FrozenEncoder:
     ) -> None:
         """`study_size` is the reading that the study has to do, counted in readings of these passages."""
         self.base, self.labels, self.hardware, self.has_pooler = base, labels, hardware, has_pooler(base)
-        self.model = load_encoder(base, labels, new_head_seed=0).to(hardware.device)
+        self.model = prepared(load_encoder(base, labels, new_head_seed=0).to(hardware.device), hardware)
         first, rest = passages[:TIMED_PASSAGES], sorted(passages[TIMED_PASSAGES:], key=lambda p: len(p.ids))
         self.passages, self.heads = first + rest, dict[str, FittedHead]()
 
