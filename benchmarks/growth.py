@@ -41,6 +41,11 @@ def main() -> None:
             )
             return run_python("eval.py", folder / "100", "--data", path, "--splitter", "stanza")
 
+        def label(rows: int) -> Finished:
+            if not (folder / "100").exists():
+                train(100)
+            return run_python("-m", "stance", "label", folder / "100", data(rows, 12), "--out", folder / f"{rows}.csv")
+
         def audit_people(votes: int) -> Finished:
             with open(path := folder / f"{votes}.csv", "w") as file:
                 file.write("text,annotator,label\n")
@@ -55,6 +60,7 @@ def main() -> None:
             ("audit, documents of 50 words", audit, 10_000),
             ("train one epoch, documents of 50 words", train, 100),
             ("chunk and predict one document, words", predict, 10_000),
+            ("label, rows of 12 words", label, 2_000),
         ]:
             if options.only not in title:
                 continue
@@ -62,7 +68,7 @@ def main() -> None:
             print(
                 f"{title}: {size:,} -> {10 * size:,}: {small.seconds:.1f} -> {large.seconds:.1f} s "
                 f"({large.seconds / small.seconds:.1f} times), {small.megabytes:,.0f} -> {large.megabytes:,.0f} MB "
-                f"({large.megabytes / small.megabytes:.1f} times)",
+                f"({large.megabytes / small.megabytes:.2f} times)",
                 flush=True,
             )
 

@@ -1,8 +1,10 @@
 import doctest
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import huggingface_hub
 import pandas as pd
@@ -10,6 +12,7 @@ import pytest
 
 import stance
 from stance.cli.parser import build_parser
+from stance.data.sample import LABELS, sample_rows, sentence_bank
 from tests.helpers import ROOT, tiny_model, tiny_rows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,8 +38,10 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.S)
 
 
-def test_the_readmes_first_command_prints_its_table(tmp_path):
-    """As it is written, after its pip install. The figures move a little with the processor and its precision."""
+@pytest.fixture(scope="module")
+def first_command(tmp_path_factory):
+    """As it is written, after its pip install. Returns its folder, and what it printed last."""
+    tmp_path = tmp_path_factory.mktemp("readme")
     install, *commands = blocks("sh")[0].strip().split(" && ")
     assert install == "pip install -r requirements.txt"
     for command in commands:
@@ -45,7 +50,12 @@ def test_the_readmes_first_command_prints_its_table(tmp_path):
             [sys.executable, ROOT / script, *arguments], cwd=tmp_path, capture_output=True, text=True
         )
         assert result.returncode == 0 and "synthetic and model-labelled" in result.stderr, result.stderr
-    shown, printed, number = blocks("text")[0], result.stdout, re.compile(r"-?\d+\.\d+")
+    return tmp_path, result.stdout
+
+
+def test_the_readmes_first_command_prints_its_table(first_command):
+    """The figures move a little with the processor and its precision."""
+    shown, printed, number = blocks("text")[0], first_command[1].partition("\nQuery  ")[0], re.compile(r"-?\d+\.\d+")
     assert number.sub("N", printed).split() == number.sub("N", shown).split()
     for found, expected in zip(*(map(float, number.findall(text)) for text in (printed, shown)), strict=True):
         assert found == pytest.approx(expected, abs=5 if expected > 1 else 0.15)
@@ -63,3 +73,36 @@ def test_the_readmes_five_lines_go_from_a_dataframe_to_scores(model, tmp_path, m
         float(capsys.readouterr().out.split()[-1])
         == stance.evaluate("mine", "labels.csv", "test", precision="fp32")["f1"]
     )
+
+
+def test_on_the_sample_the_sentence_that_explains_a_label_is_one_that_takes_the_stance(first_command):
+    model, background, hits = stance.load(first_command[0] / "ckpt", quiet=True), sentence_bank()["background"], []
+    for number, row in enumerate(row for row in sample_rows() if row.split == "test"):
+        found = model.explain(row.query, row.text)
+        if found["label"] == LABELS[number % 4]:
+            top = max(found["sentences"], key=lambda sentence: sentence["effect"])
+            hits.append(row.text[top["start"] : top["end"]] not in background)
+    print(f"the top sentence takes a stance in {sum(hits)} of {len(hits)} rightly labelled documents")
+    assert len(hits) > 90 and sum(hits) >= 0.8 * len(hits)
+
+
+def test_the_walk_from_a_folder_of_articles_to_a_chart(shared, run, tmp_path, monkeypatch):
+    """Its blocks in order, but with a tiny model."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda name, file, **_: tmp_path / "small" / file)
+    tiny_model(tmp_path / "small", positions=512)
+    shutil.copytree(shared / "data/narrative-frames", "data/narrative-frames")
+    page = (ROOT / "docs/corpus.md").read_text(encoding="utf-8")
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", page, re.S):
+        if language == "python":
+            assert subprocess.run([sys.executable, "-c", block]).returncode == 0
+            continue
+        for program, *words in map(shlex.split, block.splitlines()):
+            if program == "export":
+                monkeypatch.setenv(*words[0].split("="))
+            else:
+                run(*(words[2:] if words[0] == "-m" else [words[0].removesuffix(".py"), *words[1:]]))
+    found = stance.shares("labelled.csv", "folder", checked=["check.csv"])
+    assert {(item["group"]["folder"], item["checked"]) for item in found} == {("left", 25), ("right", 25)}
+    assert all(item["interval"] for item in found) and "<svg" in Path("shares.html").read_text(encoding="utf-8")
+    assert Path("why.html").exists()

@@ -1,0 +1,89 @@
+"""Label FNC-1 pairs that a model has not seen: the whole command's speed, and then whether `shares` finds the truth.
+
+Train the checkpoint on fnc-small.jsonl, whose labels are balanced, as FNC-1's are not.
+"""
+
+import argparse
+import csv
+import os
+import random
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import stance
+from benchmarks.common import run_python
+from stance.cli.main import limit_kernel_cache
+from stance.config import Settings
+from stance.data.documents import Document
+from stance.data.loading import load_corpus
+from stance.runs.classifier import Predictions, checkpoint_of, passages_for
+from stance.runs.record import recorded_settings
+from stance.scoring.prevalence import estimate_shares
+
+
+def unseen_pairs(model: stance.Classifier, folder: Path, count: int) -> list[Document]:
+    """Their articles are in neither the training nor the validation split."""
+    record = checkpoint_of(model)[1]
+    used = {*record["splits"]["train"], *record["splits"]["val"]}
+    seen = {document.text_key for document in load_corpus(recorded_settings(record)).documents if document.id in used}
+    stances, bodies = (str(folder / f"competition_test_{name}.csv") for name in ("stances", "bodies"))
+    pairs = load_corpus(Settings(data=stances, join=bodies)).documents
+    return random.Random(0).sample([pair for pair in pairs if pair.text_key not in seen], count)
+
+
+def report_coverage(rows: list[dict[str, str]], pairs: list[Document], labels: list[str]) -> None:
+    probabilities = np.array([[float(row[f"p_{label}"]) for label in labels] for row in rows])
+    votes = np.eye(len(labels))[[labels.index(pair.top_labels[0]) for pair in pairs]]
+    truth, generator, found = votes.mean(0), np.random.default_rng(0), []
+    for _ in range(200):
+        checked = generator.choice(len(rows), 300, replace=False)
+        found.append(estimate_shares(probabilities, checked, votes[checked]))
+    share, low, high = np.moveaxis(np.array(found), 1, 0)
+    coverage = ((low <= truth) & (truth <= high)).mean(0)
+    for k, label in enumerate(labels):
+        counted = np.mean([row["predicted"] == label for row in rows])
+        print(
+            f"{label}: true {truth[k]:.1%}; counted {counted:.1%}, off by {100 * (counted - truth[k]):+.1f}; "
+            f"estimates off by {100 * np.abs(share[:, k] - truth[k]).mean():.1f} on average, intervals "
+            f"{100 * (high - low)[:, k].mean():.1f} wide, covering {coverage[k]:.1%}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint")
+    parser.add_argument("--data", type=Path, default=Path(os.environ.get("STANCE_SHARED", "../shared"), "data/fnc-1"))
+    parser.add_argument("--pairs", type=int, default=2000)
+    options = parser.parse_args()
+    limit_kernel_cache()
+    model = stance.load(options.checkpoint, precision="auto", splitter="rules", chunk=True, quiet=True)
+    pairs = unseen_pairs(model, options.data, options.pairs)
+    passages = passages_for(model, pairs)
+
+    def bare(half: slice) -> float:
+        began = time.perf_counter()
+        Predictions(model, pairs[half], passages[half])
+        return time.perf_counter() - began
+
+    with tempfile.TemporaryDirectory() as folder:
+        data, out = Path(folder, "pairs.csv"), Path(folder, "labelled.csv")
+        with open(data, "w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("query", "text"), *((pair.query, pair.text) for pair in pairs)])
+        seconds = bare(slice(0, None, 2))  # half before and half after, in case the machine's speed drifts
+        whole = run_python("-m", "stance", "label", options.checkpoint, data, "--splitter", "rules", "--out", out)
+        seconds += bare(slice(1, None, 2))
+        with open(out, encoding="utf-8-sig", newline="") as file:
+            rows = list(csv.DictReader(file))
+    print(
+        f"{len(pairs):,} pairs, {sum(len(p.ids) for chunks in passages for p in chunks):,} tokens: the bare model "
+        f"takes {seconds:.0f} s, and the command {whole.seconds:.0f} s and {whole.megabytes:,.0f} MB: "
+        f"{seconds / whole.seconds:.2f} of its speed"
+    )
+    report_coverage(rows, pairs, model.labels)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+
+from stance.model import kernels, prepared
+from stance.model.hardware import Hardware, has_bf16
+from stance.model.inference import chunk_probabilities
+from stance.model.pretrained import load_encoder
+from tests.helpers import CPU, FP32, random_passages, tiny_model
+
+
+@pytest.mark.parametrize("kind", ["bert", "deberta-v2", "modernbert"])
+@pytest.mark.parametrize("precision, within", [("fp32", 1e-5), ("bf16", 0.01)])
+def test_packed_weights_give_the_plain_models_probabilities(tmp_path, monkeypatch, kind, precision, within):
+    if precision == "bf16" and not has_bf16(CPU):
+        pytest.skip("this processor has no bf16")
+    monkeypatch.setattr(kernels, "AS_CONVOLUTION", True)
+    model, hardware = load_encoder(tiny_model(tmp_path, kind, positions=300), 3, 0), Hardware(CPU, precision)
+    documents = [random_passages([5, 40]), random_passages([260])]
+    expected, ready = np.concatenate(chunk_probabilities(model, documents, FP32)), prepared.prepared(model, hardware)
+    assert np.concatenate(chunk_probabilities(ready, documents, hardware)) == pytest.approx(expected, abs=within)
+    assert isinstance(ready.layers[0].up, prepared.PackedLinear) and isinstance(model.layers[0].up, kernels.Linear)
+    assert ready.word.weight is model.word.weight
