@@ -24,7 +24,7 @@ from stance.cli.main import limit_kernel_cache
 from stance.config import Settings
 from stance.console import silenced
 from stance.data.loading import load_corpus
-from stance.model.hardware import Hardware, has_bf16, has_int8
+from stance.model.hardware import Hardware, has_bf16
 from stance.model.hub import model_folder
 from stance.model.inference import chunk_probabilities
 from stance.model.prepared import prepared
@@ -77,7 +77,7 @@ def onnx_files(model: str, scratch: Path, example: dict[str, np.ndarray]) -> dic
 def contenders(model: str, passages: list[Passage], scratch: Path) -> dict[str, Contender]:
     base, found = model_folder(model), dict[str, Contender]()
     encoder, documents = load_encoder(base, 2, 0), [[passage] for passage in passages]
-    for precision, is_offered in {"fp32": True, "bf16": has_bf16(CPU), "int8": has_int8(CPU)}.items():
+    for precision, is_offered in {"fp32": True, "bf16": has_bf16(CPU)}.items():
         if is_offered:
             hardware = Hardware(CPU, precision)
             ready = prepared(encoder, hardware)
@@ -134,7 +134,6 @@ def main() -> None:
         ("stance fp32", "ONNX Runtime fp32"),
         ("stance at its fastest", "ONNX Runtime int8"),
         ("stance bf16", "transformers bf16"),
-        ("stance int8", "stance bf16"),
     ]:
         if ours in best and theirs in best:
             print(f"{ours} is {best[ours] / best[theirs]:.2f} times as fast as {theirs}")

@@ -145,11 +145,7 @@ class Settings:
     calibrate: bool = switch(False, "fit one temperature to the validation votes")
     balance: bool = switch(False, "weigh labels against their frequency: for macro F1, not for true probabilities")
     device: str = flag("auto", "where to compute", choices=("auto", "cuda", "mps", "cpu"))
-    precision: str = flag(
-        "auto",
-        "number format of the matrix products; int8 only predicts",
-        choices=("auto", "bf16", "fp16", "fp32", "int8"),
-    )
+    precision: str = flag("auto", "number format of the matrix products", choices=("auto", "bf16", "fp16", "fp32"))
     micro_batch_tokens: int | None = flag(None, "tokens in one forward pass; fewer need less memory", least=1)
     query_column: str | None = flag(None, "the column that holds the query", metavar="NAME")
     text_column: str | None = flag(None, "the column that holds the text", metavar="NAME")

@@ -54,7 +54,7 @@ class AuditOptions(SplittingOptions, total=False):
 
 class ComputingOptions(TypedDict, total=False):
     device: Literal["auto", "cuda", "mps", "cpu"]
-    precision: Literal["auto", "bf16", "fp16", "fp32", "int8"]
+    precision: Literal["auto", "bf16", "fp16", "fp32"]
     splitter: Literal["auto", "stanza", "rules"] | None
     chunk: bool | None
     micro_batch_tokens: int | None

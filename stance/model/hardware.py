@@ -18,16 +18,9 @@ class Hardware:
     precision: str
     micro_batch_tokens: int | None = None
 
-    @property
-    def dtype(self) -> torch.dtype:
-        """Under int8, of all but the linear layers' products."""
-        if self.precision == "int8":
-            return torch.bfloat16 if has_bf16(self.device) else torch.float32
-        return DTYPES[self.precision]
-
     def autocast(self) -> torch.autocast:
         """Matrix products run in 16 bits. The weights, their gradients, LayerNorm and the loss stay in fp32."""
-        dtype = None if self.dtype == torch.float32 else self.dtype
+        dtype = None if self.precision == "fp32" else DTYPES[self.precision]
         return torch.autocast(self.device.type, dtype, enabled=dtype is not None)
 
     def token_budget(self, config: EncoderConfig) -> int:
@@ -35,7 +28,7 @@ class Hardware:
         if self.micro_batch_tokens is not None:
             return self.micro_batch_tokens
         if self.device.type != "cuda":
-            return 512 if self.precision in ("fp32", "int8") else 1024
+            return 512 if self.precision == "fp32" else 1024
         bytes_per_token = config.layers * config.width * (100 if self.precision == "fp32" else 60)
         if config.kind == "deberta-v2":  # its attention has no fused kernel, and keeps every score
             bytes_per_token *= 3
@@ -64,8 +57,6 @@ def choose_hardware(settings: Settings) -> Hardware:
                 f"there are more processes than GPUs; give torchrun's --nproc-per-node {torch.cuda.device_count()}"
             )
     precision = fastest_precision(device) if settings.precision == "auto" else settings.precision
-    if precision == "int8" and not has_int8(device):
-        raise InputError("--precision int8 needs a CPU with AVX-512 VNNI instructions, as the device. Leave it out")
     return Hardware(device, precision, settings.micro_batch_tokens)
 
 
@@ -81,9 +72,3 @@ def has_bf16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     features = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
-
-
-def has_int8(device: torch.device) -> bool:
-    """Without VNNI, sums of 8-bit products can overflow."""
-    has_vnni = bool(torch.cpu.get_capabilities().get("avx512_vnni"))
-    return device.type == "cpu" and has_vnni and torch.backends.mkldnn.is_available()

@@ -3,6 +3,7 @@
 They claim no more than the intervals allow.
 """
 
+from collections.abc import Collection
 from pathlib import PurePath
 
 import numpy as np
@@ -87,13 +88,34 @@ def findings(results: Results) -> list[str]:
     for comparison in sorted(results["comparisons"], key=lambda c: (c["chunk"] is None, c["a"] == "baseline-matched")):
         question = ("chunked", "cut") if comparison["chunk"] is None else (comparison["a"], comparison["b"])
         asked.setdefault(question, []).append(comparison)
+    approaches = {run["approach"] for run in results["runs"]}
     lines = [
         top_finding(best, results),
         flattery([run["metrics"] for run in best]),
-        *(answer(comparisons, results) for comparisons in asked.values()),
+        *(answer(comparisons, results) for (a, _), comparisons in asked.items() if not is_softs(a, approaches)),
+        personal_finding(results),
         confidence_finding(best, results),
     ]
     return [line for line in lines if line]
+
+
+def is_softs(approach: str, approaches: Collection[str]) -> bool:
+    """`personal` predicts a document as `soft` does, so where both ran, one sentence serves."""
+    return approach == "personal" and "soft" in approaches
+
+
+def personal_finding(results: Results) -> str | None:
+    by_name = systems(results)
+    for runs in by_name.values():
+        shared = by_name.get(system_name(runs[0]).replace("personal", "soft", 1))
+        if runs[0]["approach"] == "personal" and shared:
+            before, after = (mean_of(side, "vote_accuracy") or 0 for side in (shared, runs))
+            loss_before, loss_after = (mean_of(side, "vote_cross_entropy") or 0 for side in (shared, runs))
+            return (
+                f"Told who votes, {model_name(runs[0]['model'])} gets {after:.1%} of single votes right, against "
+                f"{before:.1%} when it is not (cross-entropy {loss_after:.3f} against {loss_before:.3f}). That gap has no interval."
+            )
+    return None
 
 
 def top_finding(best: list[ScoredRun], results: Results) -> str:
@@ -104,8 +126,9 @@ def top_finding(best: list[ScoredRun], results: Results) -> str:
         f"a macro F1 of {100 * f1:.1f} on the {first['documents'] - first['ties']:,} documents with a majority label"
     )
     if len(systems(results)) > 1:
-        is_alone = sum(mean_of(runs, "f1") == f1 for runs in systems(results).values()) == 1
-        line = f"{name} {'scored highest' if is_alone else 'shares the highest score'}: {score}."
+        tied = [runs[0]["approach"] for runs in systems(results).values() if mean_of(runs, "f1") == f1]
+        is_alone = len(tied) == 1 or sorted(tied) == ["personal", "soft"]
+        line = f"{name} {'scored highest' if is_alone else 'tied for the highest score'}: {score}."
     elif len(best) == 1 and (interval := first["intervals"]["f1"]):
         line = f"{name} has {score} (95% interval {100 * interval[0]:.1f} to {100 * interval[1]:.1f})."
     else:

@@ -21,7 +21,7 @@ from stance.console import note
 from stance.data.formats.memory import DataFrame, table_from_memory
 from stance.data.formats.rows import Table
 from stance.data.sample import NOTICE
-from stance.errors import InputError, warn
+from stance.errors import warn
 from stance.options import AnyPath, SplittingOptions
 
 Data = AnyPath | Iterable[Mapping[str, Any]] | DataFrame | None  # a file, a folder, a named set, rows, or the sample
@@ -44,8 +44,6 @@ def settings_for(
     data: Data, options: SplittingOptions, takes: Collection[str] = SETTING_NAMES
 ) -> tuple[Settings, Table | None]:
     """The paper's defaults under the options. In between are the sample's preset, and then the recipe."""
-    if options.get("precision") == "int8":
-        raise InputError("--precision int8 is for prediction alone. Leave it out to train")
     source, table = source_of(data)
     recipe = RECIPES[str(options.get("recipe", "paper"))]
     preset = preset_for(source, options)

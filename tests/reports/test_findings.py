@@ -102,3 +102,13 @@ def test_what_is_said_of_steps_is_what_the_runs_took(results, steps, words):
         run["steps"] = steps if run["approach"] == "soft" else 100
     results["comparisons"] = [comparison("baseline-matched", "f1", 0)]
     assert words in answer(results)
+
+
+def test_personal_is_judged_on_single_votes_and_does_not_repeat_softs_answer(results):
+    soft = [run for run in results["runs"] if (run["approach"], run["chunk"]) == ("soft", True)]
+    for run in soft:
+        run["metrics"]["vote_accuracy"] = 0.6
+    results["runs"] += [r | {"approach": "personal", "metrics": r["metrics"] | {"vote_accuracy": 0.7}} for r in soft]
+    results["comparisons"] = [comparison("baseline", "f1", 0) | {"a": a} for a in ("soft", "personal")]
+    assert "vote shares" in answer(results)
+    assert "gets 70.0% of single votes right, against 60.0% when it is not" in " ".join(findings(results))
