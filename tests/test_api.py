@@ -56,10 +56,10 @@ def test_a_study_of_rows_in_memory_gives_the_commands_results(options, flags, ru
     found = stance.study(tiny_rows(), tmp_path / "a", **grid, **options)
     more = ["--approaches", "baseline", "soft", "--chunking", "no", "--seeds", 1, 2]
     from_file = json.loads(run("study", *flags, *more, "--out", tmp_path / "b", "--json").out)
+    assert found == json.loads((tmp_path / "a/results.json").read_text())
     for searched in (*found["search"], *from_file["search"]):
         del searched["command"]  # which names the data
     assert found == from_file
-    assert found == json.loads((tmp_path / "a/results.json").read_text())
     assert list(pd.DataFrame(found["comparisons"])["metric"][:2]) == ["f1", "cross_entropy"]
 
 

@@ -103,7 +103,8 @@ def flags_in(module):
         (r"text\.sentences", "train eval study chunk"),
         (r"model\.(hardware|pretrained)", "train eval study"),
         (r"runs\.(cautions|classifier|evaluation|outputs|selection)", "eval"),
-        (r"text|model|training|studies|runs\.(base_model|checkpoint|experiment|record|resume|settling)", "train study"),
+        (r"studies", "study"),
+        (r"text|model|training|runs\.(base_model|checkpoint|experiment|record|resume|settling)", "train study"),
     ],
 )
 def test_each_flag_that_a_message_names_is_one_that_its_commands_take(modules, commands):

@@ -113,7 +113,8 @@ def personal_finding(results: Results) -> str | None:
             loss_before, loss_after = (mean_of(side, "vote_cross_entropy") or 0 for side in (shared, runs))
             return (
                 f"Told who votes, {model_name(runs[0]['model'])} gets {after:.1%} of single votes right, against "
-                f"{before:.1%} when it is not (cross-entropy {loss_after:.3f} against {loss_before:.3f}). That gap has no interval."
+                f"{before:.1%} when it is not (cross-entropy {loss_after:.3f} against {loss_before:.3f}). "
+                "That gap has no interval."
             )
     return None
 

@@ -25,9 +25,9 @@ from stance.data.formats.rows import Table, squeeze
 from stance.data.formats.streaming import BLANK, REPEATED_HEADER, UNDECODABLE, Stream, open_stream
 from stance.errors import InputError, listed, shortened, warn
 from stance.files import not_in
-from stance.runs.labelling import PREFIX
 from stance.runs.outputs import from_cell
 
+PREFIX = "stance_"  # of our columns, where the input has such names
 DRAWN_BY = "drawn_by"  # a column of the rows to check
 KEY_CHARACTERS = 20_000  # a spreadsheet cuts a cell at 32,767
 SHORT_CELL = 2_000

@@ -28,10 +28,10 @@ from stance.runs.classifier import (
     settings_of,
     takes_query,
 )
+from stance.runs.labelled_corpus import PREFIX
 from stance.runs.selection import reading_as_trained
 from stance.scoring.pooling import Prediction
 
-PREFIX = "stance_"
 BLOCK_CHARACTERS = 16  # for each token of a micro-batch: about four micro-batches in a block
 LabelledRow = dict[str, Any]
 

@@ -19,6 +19,7 @@ SECTIONS = [
     "Labels",
     "Confusion",
     "Confidence against agreement",
+    "Reliability",
     "By query",
     "Documents, chunk by chunk",
 ]

@@ -22,7 +22,7 @@ from tests.helpers import (
 KEYS = (
     "documents ties accuracy precision recall f1 confidence cross_entropy jsd tvd entropy_correlation "
     "vote_accuracy vote_cross_entropy per_class "
-    "confusion by_query by_agreement intervals"
+    "confusion by_query by_agreement intervals references"
 )
 
 
