@@ -61,7 +61,7 @@ def latex_tables(results: Results) -> str:
     def table(rows: Rows, alignment: str, caption: str, label: str) -> str:
         head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in rows)
         return "\n".join([
-            r"\begin{table*}\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+            r"\begin{table*}\centering\scriptsize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.25}",
             rf"\begin{{tabular}}{{{alignment}}}\hline",
             head + r" \hline",
             *body,

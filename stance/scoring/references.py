@@ -34,5 +34,6 @@ def reference_rows(guesses: Guesses, votes: np.ndarray) -> dict[str, Figures]:
     def floor(p: np.ndarray) -> Figures:
         return {key: defined(value) for key, value in scores(guessed(p, votes)).items()}
 
-    rows = {"vote-shares": floor(guesses.overall), "held-out-annotator": held_out_annotator(votes)}
+    constant = floor(guesses.overall) | {"entropy_correlation": None}  # it varies only from fold to fold
+    rows = {"vote-shares": constant, "held-out-annotator": held_out_annotator(votes)}
     return rows if guesses.by_query is None else rows | {"query-shares": floor(guesses.by_query)}
