@@ -69,7 +69,7 @@ def main() -> None:
             wrong = (simulate(way, documents, trials)[0] != "not distinguishable").mean(0)
             print(f"  {documents:,} documents, own {way}:", ", ".join(f"{share:.1%}" for share in wrong), flush=True)
     print("2,000 documents, own annotators: the true gap, and how often it is found")
-    for handicap in (0.2, 0.3, 0.4, 0.5, 0.6, 0.7):
+    for handicap in (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9):
         verdicts, gaps = simulate("annotators", 2000, trials // 4, handicap)
         cells = zip(METRICS, gaps.mean(0), (verdicts == "better").mean(0), strict=True)
         print("  " + "; ".join(f"{metric} {gap:+.3f}: {share:.0%}" for metric, gap, share in cells), flush=True)

@@ -143,7 +143,7 @@ def probabilities_in(cells: list[object], where: str) -> list[float]:
         if all(0 <= value <= 1 for value in values) and abs(sum(values) - 1) <= 0.01 + 0.005 * len(values):
             return values
     raise InputError(
-        f"{where}: {listed(map(as_shown, cells))} are no probabilities that add up to 1. Remove the row if it is a total "
-        "or a note. Otherwise a spreadsheet may have taken the decimal point for a thousands mark, or a column is "
-        "gone. Give the file as it was labelled; --draw then makes another for the votes"
+        f"{where}: {listed(map(as_shown, cells))} are no probabilities that add up to 1. Remove a row that is a "
+        "total or a note. Otherwise a spreadsheet may have taken the decimal point for a thousands mark, or a column "
+        "is gone. Give the file as it was labelled; --draw then makes another for the votes"
     )
