@@ -88,7 +88,7 @@ def test_the_report_has_every_section_and_loads_nothing(study):
     page = (study / "report.html").read_text(encoding="utf-8")
     assert re.findall("<h2>(.*?)</h2>", page) == SECTIONS and "<svg" in page
     assert not re.search(r"<(script|img|link)|<[^>]* (href|src)=|url\(|@import", page)
-    assert html.escape(NASTY) in page and "made 8 comparisons" in page
+    assert html.escape(NASTY) in page and "made 16 comparisons" in page
 
 
 def test_users_names_stay_text_in_markdown(study):
@@ -120,4 +120,4 @@ def test_eval_writes_a_report_with_the_same_figures(checkpoint, run, tmp_path):
     f1 = run("eval", checkpoint, "--report", tmp_path / "new/report.html").out.splitlines()[1].split()[6]
     page = (tmp_path / "new/report.html").read_text(encoding="utf-8")
     assert re.findall("<h2>(.*?)</h2>", page) == [name for name in SECTIONS if name != "Comparisons"]
-    assert f"macro F1 of {f1}" in page
+    assert f"macro F1 of {float(f1):.1f} " in page and f1 in page

@@ -6,7 +6,7 @@ import pytest
 from stance.scoring.intervals import rare_labels, score_intervals
 from stance.scoring.metrics import Outcomes, class_scores, mean
 from stance.scoring.summary import summarise
-from stance.studies.comparisons import compare, estimates
+from stance.studies.comparisons import Trial, compare, estimates
 
 SHARES = np.array([0.49, 0.49, 0.02])
 
@@ -21,7 +21,8 @@ def test_with_a_rare_label_all_right_is_100_to_100_and_no_worse_than_itself():
     found = summarise(outcomes(gold, gold), list("abc"), groups, groups)
     assert [found["intervals"][key] for key in ("precision", "recall", "f1")] == [[1, 1]] * 3
     missed = np.minimum(gold, 1)
-    a, b = (estimates([outcomes(gold, predicted)] * 3, groups)["f1"] for predicted in (gold, missed))
+    right, wrong = outcomes(gold, gold), outcomes(gold, missed)
+    a, b = (estimates([Trial(side, side, None)] * 3, groups)["f1"] for side in (right, wrong))
     assert (a.by_resample == 1).all()
     difference = compare(a, b, higher_is_better=True)
     assert difference["interval"][0] < difference["difference"] < difference["interval"][1]
