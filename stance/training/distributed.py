@@ -1,10 +1,12 @@
 """The processes that torchrun starts, each known by its rank. A run without torchrun has rank 0 alone."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -87,9 +89,11 @@ def join_ranks(device: torch.device) -> Iterator[Ranks]:
     if dist.is_initialized():
         raise InputError("stance joins torchrun's processes itself. Call destroy_process_group() before it")
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
+    import_module("torch.distributed.nn")  # torch would do so later, and its default arguments would hold our group
     with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
         dist.init_process_group(backend, timeout=timedelta(hours=6))  # the others wait while the first one chunks
         try:
             yield Ranks(dist.get_rank(), dist.get_world_size())
         finally:
+            gc.collect()  # the group's threads end with its last user. One that is left can abort Python's exit
             dist.destroy_process_group()

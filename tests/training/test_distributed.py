@@ -105,3 +105,19 @@ def test_two_ranks_follow_one_through_the_best_recipe(kind, run, tmp_path):
     ]
     two, one = (stance.evaluate(tmp_path / name)["vote_cross_entropy"] for name in ("two", "one"))
     assert two == pytest.approx(one, abs=0.01) and stance.load(tmp_path / "two").annotators == list("xyz")
+
+
+LIST_THREADS = """
+import sys
+from pathlib import Path
+from stance.cli.main import main
+
+main(sys.argv[1:])
+print("threads:", *(name.read_text().strip() for name in Path("/proc/self/task").glob("*/comm")))
+"""
+
+
+def test_no_thread_of_the_process_group_outlives_the_run(flags, tmp_path):
+    """One that drops a tensor while Python shuts down aborts the process, and torchrun calls the run failed."""
+    result = torchrun("--no-python", sys.executable, "-c", LIST_THREADS, "train", *flags, "--out", tmp_path)
+    assert result.stdout.count("threads:") == 2 and "gloo" not in result.stdout, result.stdout + result.stderr
