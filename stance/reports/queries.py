@@ -16,18 +16,20 @@ FLATTERY = 0.05
 def flattery(seeds: list[Scores]) -> str | None:
     """A sentence, where the pooled F1 is well above that within queries. Figures are means over the seeds."""
     first = seeds[0]
-    sizes = {
-        q: own["n"] for q, own in first["by_query"].items() if own["n"] >= LEAST_DOCUMENTS and own["f1"] is not None
-    }
-    if len(sizes) < 2 or 2 * sum(sizes.values()) < first["documents"]:
+    found = {query: own["n"] for query, own in first["by_query"].items() if own["f1"] is not None}
+    sizes = np.array(list(found.values()))
+    large = sizes >= LEAST_DOCUMENTS
+    if large.sum() < 2 or 2 * sizes[large].sum() < first["documents"]:
         return None
     pooled = np.mean([scores["f1"] or 0 for scores in seeds])
-    within = np.mean([[scores["by_query"][query]["f1"] or 0 for query in sizes] for scores in seeds], axis=0)
-    if pooled - np.average(within, weights=list(sizes.values())) < FLATTERY:
+    within = np.mean([[scores["by_query"][query]["f1"] or 0 for query in found] for scores in seeds], axis=0)
+    # The small queries are part of the pooled figure, so the gap must be there both with and without them.
+    if pooled - max(np.average(within, weights=sizes), np.average(within, weights=sizes * large)) < FLATTERY:
         return None
+    which = "single queries" if large.all() else f"queries of {LEAST_DOCUMENTS} or more documents"
     sentence = (
-        f"The pooled F1 of {100 * pooled:.1f} flatters the model: within single queries it is "
-        f"{100 * within.min():.1f} to {100 * within.max():.1f}."
+        f"The pooled F1 of {100 * pooled:.1f} flatters the model: within {which} it is "
+        f"{100 * within[large].min():.1f} to {100 * within[large].max():.1f}."
     )
     if (alone := first["references"].get("query-shares", {}).get("f1")) is not None:
         sentence += f" Guessing each query's usual label, with no reading, has a pooled F1 of {100 * alone:.1f}."

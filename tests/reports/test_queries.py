@@ -33,6 +33,19 @@ def test_a_pooled_f1_is_said_to_flatter_only_where_it_does():
     assert flattery([good]) is None
 
 
+@pytest.mark.parametrize(
+    "small, expected",
+    [
+        (1.0, None),
+        (0.7, "The pooled F1 of 85.0 flatters the model: within queries of 20 or more documents it is 74.0 to 78.0."),
+    ],
+)
+def test_small_queries_count_against_flattery_and_the_range_says_that_it_omits_them(small, expected):
+    found = {"a": (30, 0.74), "b": (30, 0.78), "c": (19, small), "d": (19, small)}
+    by_query = {query: {"n": n, "f1": f1} for query, (n, f1) in found.items()}
+    assert flattery([{"documents": 98, "f1": 0.85, "by_query": by_query, "references": {}}]) == expected
+
+
 def test_query_shares_come_from_the_training_split_alone(checkpoint, data, run, tmp_path):
     trained_on = json.loads((checkpoint / "run.json").read_text())["splits"]["train"]
     for more in ([], ["--data", data]):
