@@ -56,6 +56,7 @@ def choose_batches(options: argparse.Namespace) -> dict[str, Batches]:
     splits = split_documents(corpus.documents, 0, "text")
     passages = encode_splits(splits, settings, Splitter("rules", "en")).passages
     examples = training_examples(splits["train"], passages["train"], corpus.labels, settings)
+    examples = [example for example in examples if len(example.passage.ids) >= options.min_length]
     lengths = [len(example.passage.ids) for example in examples]
     order = get_length_grouped_indices(lengths, size, generator=torch.Generator().manual_seed(0))
     every = [[examples[i] for i in order[start : start + size]] for start in range(0, len(order) - size + 1, size)]
@@ -191,6 +192,7 @@ def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--model", default="bert")
     parser.add_argument("--max-length", type=int, default=512)
+    parser.add_argument("--min-length", type=int, default=0, help="leave out shorter inputs")
     parser.add_argument("--precision", default="fp32", choices=("fp32", "bf16"))
     parser.add_argument("--batch-size", type=int, default=8)
     parser.add_argument("--steps", type=int, default=4, help="in a round")

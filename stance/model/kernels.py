@@ -3,6 +3,7 @@
 docs/performance.md says what each is worth.
 """
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -13,14 +14,28 @@ from stance.model.packed import Packed
 
 
 def attend_on_cpu(q: Tensor, k: Tensor, v: Tensor, rate: float) -> Tensor:
-    """`attend`, with fewer passes over the (H, L, L) weights: both scalings go to the far smaller q and result."""
-    # torch's fused CPU kernel has no dropout. On AMD it also leaves the bf16 instructions unused, which plain products
-    # make up for at middling lengths.
-    is_plain_faster = AS_CONVOLUTION and q.dtype == torch.bfloat16 and not q.requires_grad and 200 <= q.shape[1] <= 512
-    if rate == 0 and not is_plain_faster:
+    """`attend`, by torch's fused kernel or by plain products, whichever is faster. That kernel has no dropout."""
+    length = q.shape[1]
+    suits_products = 64 <= length <= 512 if q.requires_grad else length >= 200  # training keeps the (H, L, L) weights
+    if rate == 0 and not (products_pay(q) and suits_products):
         return F.scaled_dot_product_attention(q[None], k[None], v[None])[0]
-    scaled_q = q * q.shape[-1] ** -0.5
-    weights = (scaled_q @ k.mT).softmax(-1)
+    if rate > 0 or length <= 512:
+        return attend_by_products(q, k, v, rate)
+    pairs_of_heads = zip(q.split(2), k.split(2), v.split(2), strict=True)  # whose weights fit the cache
+    return torch.cat([attend_by_products(*pair, rate) for pair in pairs_of_heads])
+
+
+def products_pay(q: Tensor) -> bool:
+    """On AMD processors, torch's fused attention leaves the bf16 instructions unused."""
+    return AS_CONVOLUTION and q.is_cpu and q.dtype == torch.bfloat16
+
+
+def attend_by_products(q: Tensor, k: Tensor, v: Tensor, rate: float, allowed: Tensor | None = None) -> Tensor:
+    """With few passes over the (..., L, L) weights: both scalings go to the far smaller q and result."""
+    scores = (q * q.shape[-1] ** -0.5) @ k.mT
+    if allowed is not None:
+        scores = scores.add_(scores.new_zeros(allowed.shape).masked_fill_(~allowed, -math.inf))
+    weights = scores.softmax(-1)
     if rate == 0:
         return weights @ v
     kept = weights * keep_mask(weights, rate)

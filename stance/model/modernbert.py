@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stance.model.attention import attention
-from stance.model.kernels import Embedding, Linear, dropout
+from stance.model.kernels import Embedding, Linear, attend_by_products, dropout, products_pay
 from stance.model.packed import Packed
 
 
@@ -88,7 +88,10 @@ def window_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, rate: float)
     reach = mask.shape[-2]
     queries = F.pad(q, (0, 0, 0, 0, 0, -len(q) % reach)).unflatten(0, (-1, reach)).transpose(1, 2)
     keys, values = (Neighbourhoods.apply(x, reach, 0).transpose(1, 2) for x in (k, v))
-    attended = F.scaled_dot_product_attention(queries, keys, values, mask, rate)  # (T / W, H, W, D)
+    if products_pay(q):
+        attended = attend_by_products(queries, keys, values, rate, mask)
+    else:
+        attended = F.scaled_dot_product_attention(queries, keys, values, mask, rate)  # (T / W, H, W, D)
     return attended.transpose(1, 2).flatten(0, 1)[: len(q)]
 
 

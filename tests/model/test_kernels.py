@@ -37,6 +37,23 @@ def test_the_cpus_attention_equals_the_equation_under_the_same_mask(rate):
     assert_close(*found)
 
 
+@pytest.mark.parametrize("length, training", [(70, True), (210, False), (520, False)])
+def test_attention_by_products_equals_the_equation(length, training, monkeypatch):
+    monkeypatch.setattr(kernels, "products_pay", lambda q: True)
+    monkeypatch.delattr(F, "scaled_dot_product_attention")
+    torch.manual_seed(0)
+    inputs = torch.randn(3, 5, length, 8, requires_grad=training)
+    assert_close(kernels.attend_on_cpu(*inputs, 0.0), attend(*inputs, 0.0))
+
+
+def test_training_without_dropout_keeps_no_weights_of_a_long_sequence(monkeypatch):
+    monkeypatch.setattr(kernels, "products_pay", lambda q: True)
+    kept = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.numel()) or x, lambda x: x):
+        kernels.attend_on_cpu(*torch.randn(3, 2, 520, 8, requires_grad=True), 0.0)
+    assert max(kept) < 520 * 520
+
+
 @pytest.mark.parametrize("queries", [41, 3])
 def test_padded_attention_equals_attention_sequence_by_sequence(queries):
     batch = pack(random_passages([9, 30, 2]), CPU)

@@ -64,13 +64,19 @@ def test_off_the_cpu_the_operations_do_not_grow_with_the_sequences(kind, tmp_pat
     assert counts[0] == counts[1]
 
 
-def test_a_window_equals_whole_attention_under_its_mask_and_grows_with_the_length():
+@pytest.mark.parametrize("by_products", [False, True])
+def test_a_window_equals_whole_attention_under_its_mask_and_grows_with_the_length(by_products, monkeypatch):
+    monkeypatch.setattr(modernbert, "products_pay", lambda q: by_products)
     batch = pack(random_passages([50, 3, 21]), CPU)
-    q, k, v = torch.randn(3, 74, 2, 8)
+    q, k, v = inputs = torch.randn(3, 74, 2, 8, requires_grad=True)
     place = torch.arange(74)
     allowed = ((place[:, None] - place).abs() <= 8) & (batch.sequences[:, None] == batch.sequences)
     plain = F.scaled_dot_product_attention(*(x.transpose(0, 1) for x in (q, k, v)), allowed).transpose(0, 1)
-    assert_close(modernbert.window_attention(q, k, v, modernbert.window_mask(batch, 8), 0.0), plain)
+    windowed = modernbert.window_attention(q, k, v, modernbert.window_mask(batch, 8), 0.0)
+    assert_close(windowed, plain)
+    assert_close(
+        torch.autograd.grad(windowed.square().sum(), inputs), torch.autograd.grad(plain.square().sum(), inputs)
+    )
     scores = [modernbert.window_mask(pack(random_passages([length]), CPU), 64).numel() for length in (1024, 4096)]
     assert scores[1] == 4 * scores[0]
 
