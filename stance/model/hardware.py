@@ -61,7 +61,9 @@ def choose_hardware(settings: Settings) -> Hardware:
 
 
 def fastest_precision(device: torch.device) -> str:
-    if has_bf16(device):
+    cpu = torch.cpu.get_capabilities()
+    is_slow = device.type == "cpu" and "Intel" in str(cpu.get("cpu_name")) and not cpu.get("amx_bf16")
+    if has_bf16(device) and not is_slow:  # without AMX, Intel's bf16 instructions lose to its fp32 ones
         return "bf16"
     return "fp16" if device.type == "cuda" else "fp32"
 

@@ -20,6 +20,15 @@ def test_auto_precision_is_what_the_hardware_really_has(monkeypatch, cuda, nativ
     assert choose_hardware(Settings(device="cuda" if cuda else "cpu")).precision == expected
 
 
+@pytest.mark.parametrize(
+    "name, amx, expected", [("Intel Xeon", False, "fp32"), ("Intel Xeon", True, "bf16"), ("AMD EPYC", False, "bf16")]
+)
+def test_an_intel_processor_needs_amx_for_auto_to_take_bf16(monkeypatch, name, amx, expected):
+    features = {"cpu_name": name, "avx512_bf16": True, "amx_bf16": amx}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    assert choose_hardware(Settings(device="cpu")).precision == expected
+
+
 def test_a_200_chunk_document_is_read_in_batches_within_the_budget(model):
     encoder, sizes = load_encoder(model, 3, 0), []
     encoder.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0].ids)))
