@@ -28,6 +28,11 @@ if SHARED:
     os.environ.setdefault("STANZA_RESOURCES_DIR", str(Path(SHARED, "stanza").absolute()))
 
 
+def pytest_collection_modifyitems(items):
+    """The longest file goes first, so that no worker waits for it at the end."""
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Other people's data, which the repository may not hold."""
