@@ -27,7 +27,7 @@ from stance.runs.experiment import encode_splits
 from stance.scoring.calibration import fit_temperature, tempered
 from stance.text.sentences import Splitter
 from stance.training.distributed import ONE_PROCESS
-from stance.training.head import FittedHead, fit_head
+from stance.training.head import FittedHead, fit_head, soften_head
 from stance.training.loop import State, fine_tune
 from stance.training.recipe import Plan, make_plan, starting_state
 
@@ -43,6 +43,7 @@ class Variation:
 VARIATIONS = {
     "best": Variation(averages=True),
     "another-seed": Variation({"seed": 1}, averages=True),
+    "steep-head": Variation({"soften_head": False}),
     "lower-half-frozen": Variation({"lr": 4e-5}, frozen_layers=6),
     "rate-1e-5": Variation({"lr": 1e-5}),
     "rate-5e-5": Variation({"lr": 5e-5}),
@@ -98,6 +99,8 @@ def fine_tuned(
     settings = overridden(settings, variation.flags)
     plan, state = prepare(splits, labels, settings, hardware)
     state.model.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
+    if settings.soften_head:
+        soften_head(state.model)
     set_rates_by_layer(state, variation)
     average = AveragedModel(state.model) if variation.averages else None
     examples: list[Any] = plan.examples

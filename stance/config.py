@@ -46,10 +46,11 @@ BEST = {
     "text_first": True,
     "pool_logits": True,
     "fit_head": True,
+    "soften_head": True,
     "fine_tune": True,
     "epochs": 2,
     "batch_size": 16,
-    "batch_by": "examples",
+    "batch_by": "chunks",
     "lr": 2e-5,
     "dropout": False,
     "freeze_words": True,
@@ -61,6 +62,7 @@ BEYOND_THE_PAPER = (
     "text_first",
     "pool_logits",
     "fit_head",
+    "soften_head",
     "fine_tune",
     "batch_by",
     "dropout",
@@ -138,8 +140,9 @@ class Settings:
         False, "judge a document by its chunks' mean logits, and train on that, not on each chunk"
     )
     fit_head: bool = switch(False, "first fit the last layer alone, by logistic regression")
+    soften_head: bool = switch(False, "scale a steep last layer down before fine-tuning")
     fine_tune: bool = switch(True, "train the encoder too")
-    batch_by: str = flag("votes", "what --batch-size counts", choices=("votes", "examples"))
+    batch_by: str = flag("votes", "what --batch-size counts", choices=("votes", "examples", "chunks"))
     dropout: bool = switch(True, "train with the model's own dropout")
     freeze_words: bool = switch(False, "leave the table of words as it is")
     calibrate: bool = switch(False, "fit one temperature to the validation votes")

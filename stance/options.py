@@ -76,8 +76,9 @@ class RunOptions(SplittingOptions, ComputingOptions, total=False):
     text_first: bool
     pool_logits: bool
     fit_head: bool
+    soften_head: bool
     fine_tune: bool
-    batch_by: Literal["votes", "examples"]
+    batch_by: Literal["votes", "examples", "chunks"]
     dropout: bool
     freeze_words: bool
     calibrate: bool

@@ -28,7 +28,7 @@ from stance.text.passages import Passage, encode_documents
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer
 from stance.training.distributed import ONE_PROCESS, Ranks
-from stance.training.head import FittedHead, fit_head
+from stance.training.head import FittedHead, fit_head, soften_head
 from stance.training.log import EpochLog, best_epoch
 from stance.training.loop import State, fine_tune
 from stance.training.recipe import Plan, make_plan, starting_state
@@ -149,6 +149,8 @@ def train_and_save(
         note(EPOCH_LINE.format(**state.log[0]))
         ranks.on_rank_zero(lambda: save_state(state, out, with_optimizer=False) if plan.steps else publish(state, out))
     if plan.steps:
+        if settings.soften_head and state.step == 0:
+            soften_head(state.model)
         examples: list[Any] = plan.examples
         steps = fine_tune(state, examples, plan.validation, settings, hardware, ranks, plan.gradient, plan.pool)
         with closing(with_progress(steps, state.step, plan.steps, study_size)) as shown:

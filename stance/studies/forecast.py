@@ -1,5 +1,6 @@
 """How long a study will take: each run's work is guessed from its words, and the work that is done is timed."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -28,7 +29,9 @@ def work_of(run: Run, shared: Settings, splits: Splits, labels: list[str], confi
     rows = [(tokens[d.id], target.sum()) for d in splits["train"] for target in targets(d, labels, paced)]
     epochs: float = settings.epochs
     if settings.max_steps:
-        in_an_epoch = sum(votes if settings.batch_by == "votes" else 1 for _, votes in rows)
+        chunks = sum(math.ceil(length / (settings.chunk_size or settings.max_length)) for length, _ in rows)
+        sizes = {"votes": sum(votes for _, votes in rows), "examples": len(rows), "chunks": chunks}
+        in_an_epoch = sizes[settings.batch_by] if run.chunk or settings.batch_by == "votes" else len(rows)
         epochs = settings.max_steps * settings.batch_size / max(in_an_epoch, 1)
     return size * max(epochs * sum(length for length, _ in rows), 1)
 

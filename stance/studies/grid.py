@@ -104,12 +104,13 @@ def most_demanding(settings: Settings, grid: list[Run]) -> Settings:
 
 def warn_of_grid(settings: Settings, grid: list[Run]) -> None:
     approaches = {run.approach for run in grid}
-    if settings.fine_tune and settings.batch_by == "examples" and {MATCHED, "multi"} <= approaches:
+    if settings.fine_tune and settings.batch_by != "votes" and {MATCHED, "multi"} <= approaches:
         warn(
-            f"where batches count examples, {MATCHED} takes soft's steps, and multi more. --batch-by votes levels them"
+            f"where batches count {settings.batch_by}, {MATCHED} takes soft's steps, and multi more. "
+            "--batch-by votes levels them"
         )
 
 
 def pacemaker(matched: Settings) -> Settings:
-    """The run whose steps baseline-matched takes. Where a batch counts examples, as in the recipes, it is `soft`."""
+    """The run whose steps baseline-matched takes. Unless a batch counts votes, it is `soft`."""
     return replace(matched, approach="multi" if matched.batch_by == "votes" else "soft")

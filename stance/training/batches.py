@@ -20,11 +20,14 @@ def epoch_batches(votes: np.ndarray, batch_size: int, seed: int, epoch: int) -> 
 
 def epochs(examples: Sequence[Example | DocumentExample], settings: Settings) -> Iterator[list[np.ndarray]]:
     """Each epoch's batches, as the examples' numbers, without end."""
-    votes = np.array([example.votes for example in examples])
-    if settings.batch_by == "examples":
-        votes = np.ones_like(votes)
+    sizes = np.array([size_of(example, settings.batch_by) for example in examples])
     for epoch in count():
-        yield epoch_batches(votes, settings.batch_size, settings.seed, epoch)
+        yield epoch_batches(sizes, settings.batch_size, settings.seed, epoch)
+
+
+def size_of(example: Example | DocumentExample, batch_by: str) -> int:
+    chunks = 1 if isinstance(example, Example) else len(example.passages)
+    return {"votes": example.votes, "examples": 1, "chunks": chunks}[batch_by]
 
 
 def validation_steps(examples: Sequence[Example | DocumentExample], settings: Settings) -> list[int]:

@@ -23,6 +23,7 @@ from stance.training.loop import vote_loss
 from stance.training.perspectives import DocumentExample, Example
 
 STRENGTHS = (0.003, 0.01, 0.03, 0.1, 0.3)  # scikit-learn's C: smaller holds the weights nearer to zero
+STEEPEST = 5.0  # the root mean square of the lengths of a last layer's rows, as fine-tuning starts
 Features = dict[int, np.ndarray]  # (C,) for each passage, by its id()
 
 
@@ -60,6 +61,18 @@ def fit_head(
     head = ranks.on_rank_zero(lambda: choose_head(features, examples, validation, pool))
     model.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
     return with_logits(head, features)
+
+
+@torch.no_grad()
+def soften_head(model: Encoder) -> None:
+    """Divide the logits by a constant, which leaves their order as it is.
+
+    Features that differ little between documents get weights of a hundred times the usual size. Through those, the
+    first step of fine-tuning would move every logit by more than the whole fit is worth.
+    """
+    steepness = model.classifier.weight.square().sum(1).mean().sqrt()
+    for parameter in model.classifier.parameters():
+        parameter /= (steepness / STEEPEST).clamp(min=1)
 
 
 def check_finite(features: Features) -> None:

@@ -26,8 +26,9 @@ from stance.text.passages import encode_documents
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer
 from stance.training import loop
+from stance.training.batches import epochs
 from stance.training.distributed import ONE_PROCESS
-from stance.training.head import logistic_regression
+from stance.training.head import logistic_regression, soften_head
 from stance.training.loop import fine_tune, initial_state
 from stance.training.perspectives import DocumentExample
 from stance.training.pooled import add_pooled_gradient
@@ -73,6 +74,34 @@ def test_the_fitted_layer_is_scikit_learns_on_standardised_features():
         np.repeat(standard, 3, 0), np.tile([0, 1, 2], 80), votes.ravel() / 4
     )
     assert softmax(x @ weight.numpy().T + bias.numpy()) == pytest.approx(theirs.predict_proba(standard), abs=1e-3)
+
+
+@pytest.mark.parametrize("row_length, factor", [(80.0, 1 / 16), (2.0, 1.0)])
+def test_only_a_steep_last_layer_is_softened_and_its_logits_shrink_together(still_model, row_length, factor):
+    model, batch = load_encoder(still_model, 3, 0), pack(random_passages([9, 14]), CPU)
+    rows = row_length * F.normalize(model.classifier.weight)
+    model.classifier.load_state_dict({"weight": rows, "bias": torch.tensor([3.0, 0.0, -1.0])})
+    before = model(batch)
+    soften_head(model)
+    assert_close(model(batch), factor * before)
+
+
+def test_fine_tuning_starts_from_the_softened_layer_and_epoch_0_keeps_the_fitted_one(best, run, tmp_path, monkeypatch):
+    monkeypatch.setattr("stance.training.head.STEEPEST", 1e-6)
+    logs = []
+    for flag in ("--soften-head", "--no-soften-head"):
+        run("train", *best, flag, "--lr", 1e-12, "--out", tmp_path / flag)
+        logs.append([line["val_loss"] for line in read_jsonl(tmp_path / flag / "log.jsonl")])
+    fitted = logs[1][0]
+    assert fitted != pytest.approx(math.log(3), abs=1e-3)
+    assert logs == [pytest.approx([fitted, math.log(3), math.log(3)], abs=1e-4), pytest.approx([fitted] * 3, abs=1e-4)]
+
+
+@pytest.mark.parametrize("batch_by, documents", [("chunks", 2), ("votes", 4), ("examples", 12)])
+def test_a_batch_of_whole_documents_is_counted_as_asked(batch_by, documents):
+    examples = [DocumentExample(random_passages([5] * 6), np.ones(3), 3)] * 24
+    batches = next(epochs(examples, Settings(batch_size=12, batch_by=batch_by)))
+    assert {len(batch) for batch in batches} == {documents}
 
 
 @pytest.mark.parametrize("budget", [None, 45, 1])
@@ -185,7 +214,7 @@ def test_best_resumes_from_its_fitted_layer_and_from_an_epoch(best, run, tmp_pat
     with monkeypatch.context() as patch:
         patch.setattr("stance.runs.experiment.fit_head", None)
         stop_after_first_epoch(run, monkeypatch, command)
-        assert "resuming after step 2" in run(*command).err
+        assert "resuming after step 3" in run(*command).err
     run("train", *best, "--out", tmp_path / "whole")
     assert snapshot(tmp_path / "broken") == snapshot(tmp_path / "whole")
 
