@@ -11,6 +11,7 @@ import pickle
 import statistics
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -49,14 +50,17 @@ def choose_batches(options: argparse.Namespace) -> dict[str, Batches]:
     from transformers.trainer_pt_utils import get_length_grouped_indices
 
     settings, size = (
-        Settings(data=options.data, model=options.model, chunk=True, max_length=options.max_length),
+        Settings(data=options.data, model=options.model, chunk=options.join == 1, max_length=options.max_length),
         options.batch_size,
     )
     corpus = load_corpus(settings)
     splits = split_documents(corpus.documents, 0, "text")
+    texts = [document.text for document in splits["train"]]
+    splits["train"] = [
+        replace(document, text=" ".join(texts[i : i + options.join])) for i, document in enumerate(splits["train"])
+    ]
     passages = encode_splits(splits, settings, Splitter("rules", "en")).passages
     examples = training_examples(splits["train"], passages["train"], corpus.labels, settings)
-    examples = [example for example in examples if len(example.passage.ids) >= options.min_length]
     lengths = [len(example.passage.ids) for example in examples]
     order = get_length_grouped_indices(lengths, size, generator=torch.Generator().manual_seed(0))
     every = [[examples[i] for i in order[start : start + size]] for start in range(0, len(order) - size + 1, size)]
@@ -192,7 +196,9 @@ def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--model", default="bert")
     parser.add_argument("--max-length", type=int, default=512)
-    parser.add_argument("--min-length", type=int, default=0, help="leave out shorter inputs")
+    parser.add_argument(
+        "--join", type=int, default=1, help="join this many texts into each, and cut it at --max-length"
+    )
     parser.add_argument("--precision", default="fp32", choices=("fp32", "bf16"))
     parser.add_argument("--batch-size", type=int, default=8)
     parser.add_argument("--steps", type=int, default=4, help="in a round")
