@@ -43,7 +43,6 @@ class Variation:
 VARIATIONS = {
     "best": Variation(averages=True),
     "another-seed": Variation({"seed": 1}, averages=True),
-    "steep-head": Variation({"soften_head": False}),
     "lower-half-frozen": Variation({"lr": 4e-5}, frozen_layers=6),
     "rate-1e-5": Variation({"lr": 1e-5}),
     "rate-5e-5": Variation({"lr": 5e-5}),
@@ -131,9 +130,10 @@ def main() -> None:
     parser.add_argument("--validation", type=int, default=200)
     parser.add_argument("--variations", nargs="*", default=list(VARIATIONS), choices=list(VARIATIONS))
     parser.add_argument("--queries", nargs="+", default=[], help="also fit the last layer with each, against the first")
+    parser.add_argument("--no-soften-head", dest="soften_head", action="store_false")
     options = parser.parse_args()
     limit_kernel_cache()
-    settings = overridden(Settings(data=options.data), BEST)
+    settings = overridden(Settings(data=options.data), BEST | {"soften_head": options.soften_head})
     hardware, corpus, random = choose_hardware(settings), load_corpus(settings), np.random.default_rng(0)
     whole = split_documents(corpus.documents, 0, "text")
     sizes = {"train": options.documents, "val": options.validation}
