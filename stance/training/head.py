@@ -72,7 +72,7 @@ def soften_head(model: Encoder) -> None:
     """
     steepness = model.classifier.weight.square().sum(1).mean().sqrt()
     for parameter in model.classifier.parameters():
-        parameter /= (steepness / STEEPEST).clamp(min=1)
+        parameter.div_((steepness / STEEPEST).clamp(min=1))
 
 
 def check_finite(features: Features) -> None:
