@@ -30,9 +30,9 @@ def work_of(run: Run, shared: Settings, splits: Splits, labels: list[str], confi
     epochs: float = settings.epochs
     if settings.max_steps:
         chunks = sum(math.ceil(length / (settings.chunk_size or settings.max_length)) for length, _ in rows)
-        sizes = {"votes": sum(votes for _, votes in rows), "examples": len(rows), "chunks": chunks}
-        in_an_epoch = sizes[settings.batch_by] if run.chunk or settings.batch_by == "votes" else len(rows)
-        epochs = settings.max_steps * settings.batch_size / max(in_an_epoch, 1)
+        votes = sum(votes for _, votes in rows)
+        in_an_epoch = {"votes": votes, "examples": len(rows), "chunks": chunks if run.chunk else len(rows)}
+        epochs = settings.max_steps * settings.batch_size / max(in_an_epoch[settings.batch_by], 1)
     return size * max(epochs * sum(length for length, _ in rows), 1)
 
 

@@ -33,8 +33,8 @@ from stance.studies.frozen import FrozenEncoder
 from stance.studies.grid import MATCHED, Run, pacemaker
 from stance.text.sentences import Splitter
 from stance.training.batches import validation_steps
-from stance.training.head import passages_of
 from stance.training.log import EpochLog
+from stance.training.perspectives import passages_of
 from stance.training.recipe import Plan, make_plan
 
 

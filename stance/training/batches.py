@@ -6,7 +6,7 @@ from itertools import accumulate, count, islice
 import numpy as np
 
 from stance.config import Settings
-from stance.training.perspectives import DocumentExample, Example
+from stance.training.perspectives import DocumentExample, Example, passages_of
 
 
 def epoch_batches(votes: np.ndarray, batch_size: int, seed: int, epoch: int) -> list[np.ndarray]:
@@ -26,8 +26,7 @@ def epochs(examples: Sequence[Example | DocumentExample], settings: Settings) ->
 
 
 def size_of(example: Example | DocumentExample, batch_by: str) -> int:
-    chunks = 1 if isinstance(example, Example) else len(example.passages)
-    return {"votes": example.votes, "examples": 1, "chunks": chunks}[batch_by]
+    return {"votes": example.votes, "examples": 1, "chunks": len(passages_of(example))}[batch_by]
 
 
 def validation_steps(examples: Sequence[Example | DocumentExample], settings: Settings) -> list[int]:

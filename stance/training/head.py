@@ -17,10 +17,9 @@ from stance.model.inference import features_of, read_passages
 from stance.model.kinds import Encoder
 from stance.scoring.calibration import softmax
 from stance.scoring.pooling import weighted_mean
-from stance.text.passages import Passage
 from stance.training.distributed import Ranks
 from stance.training.loop import vote_loss
-from stance.training.perspectives import DocumentExample, Example
+from stance.training.perspectives import DocumentExample, Example, passages_of
 
 STRENGTHS = (0.003, 0.01, 0.03, 0.1, 0.3)  # scikit-learn's C: smaller holds the weights nearer to zero
 STEEPEST = 5.0  # the root mean square of the lengths of a last layer's rows, as fine-tuning starts
@@ -33,10 +32,6 @@ class FittedHead(NamedTuple):
     train_loss: float
     val_loss: float
     logits: dict[int, np.ndarray]  # (K,) for each passage that was read, by its id()
-
-
-def passages_of(example: Example | DocumentExample) -> list[Passage]:
-    return [example.passage] if isinstance(example, Example) else example.passages
 
 
 def fit_head(

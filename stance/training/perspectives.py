@@ -38,6 +38,10 @@ class DocumentExample:
 AnyExample = TypeVar("AnyExample", Example, DocumentExample)
 
 
+def passages_of(example: Example | DocumentExample) -> list[Passage]:
+    return [example.passage] if isinstance(example, Example) else example.passages
+
+
 def targets(document: Document, labels: list[str], settings: Settings) -> list[np.ndarray]:
     def counts(*votes: str) -> np.ndarray:
         return np.array([votes.count(label) for label in labels], dtype=np.float32)

@@ -16,9 +16,8 @@ from stance.scoring.calibration import logit_mean
 from stance.scoring.pooling import weighted_mean
 from stance.text.passages import Passage
 from stance.training.batches import validation_steps
-from stance.training.head import passages_of
 from stance.training.loop import State, add_gradient, initial_state
-from stance.training.perspectives import DocumentExample, Example, training_examples, validation_examples
+from stance.training.perspectives import DocumentExample, Example, passages_of, training_examples, validation_examples
 from stance.training.pooled import add_pooled_gradient, document_examples
 from stance.training.shortcuts import UsedWords
 
