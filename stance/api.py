@@ -54,7 +54,6 @@ from stance.runs.selection import recorded_split, whole_file
 from stance.runs.settling import (
     Data,
     path_of,
-    preset_for,
     settings_for,
     source_of,
     warn_of_idle_options,
@@ -82,7 +81,7 @@ def audit(data: Data = None, **options: Unpack[AuditOptions]) -> Audit:
 def audit_in_full(data: Data, options: AuditOptions) -> tuple[Audit, Columns, Settings]:
     options = checked(options, AuditOptions)
     with library_call(options.get("quiet", False)):
-        settings, table = settings_for(data, options, takes=AuditOptions.__annotations__)
+        settings, table, _ = settings_for(data, options, takes=AuditOptions.__annotations__)
         people, group_by = options.get("annotators"), options.get("group_by")
         if (people is None) != (group_by is None):
             raise InputError("give --annotators FILE and --group-by COLUMN together")
@@ -123,7 +122,7 @@ def train_in_full(data: Data, out: AnyPath, options: TrainOptions) -> RunRecord:
     with library_call(options.get("quiet", False)):
         if is_rank_zero():
             check_ours(out, RUN)
-        settings, table = settings_for(data, options)
+        settings, table, _ = settings_for(data, options, record=out / RUN)
         if settings.break_ties and settings.approach != "baseline":
             warn("--break-ties does nothing without --approach baseline")
         if not settings.chunk and options.keys() & {"overlap", "chunk_size"}:
@@ -137,6 +136,7 @@ def train_in_full(data: Data, out: AnyPath, options: TrainOptions) -> RunRecord:
 
         hardware, overwrite = choose_hardware(settings), options.get("overwrite", False)
         with join_ranks(hardware.device) as ranks:
+            settings = ranks.on_rank_zero(lambda: settings)  # another node cannot see which edition of a recipe it is
             corpus, splits = ranks.on_rank_zero(lambda: training_data(settings, table))
             record = run_experiment(settings, corpus, splits, out, hardware, overwrite=overwrite, ranks=ranks)
         if (
@@ -305,8 +305,8 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
         from stance.studies.grid import make_grid, most_demanding, warn_of_grid
 
         check_ours(out, STUDY)
-        settings, table = settings_for(data, options)
-        grid = make_grid(options, preset_for(settings.data, options))
+        settings, table, preset = settings_for(data, options, record=out / STUDY)
+        grid = make_grid(options, preset)
         warn_of_language(settings, (run.model for run in grid))
         warn_of_idle_options(settings, options)
         warn_of_grid(settings, grid)

@@ -35,10 +35,11 @@ COLUMN_SETTINGS = (
     "columns_are_annotators",
     "query",
 )
+VARYING = ("model", "approach", "chunk", "seed", "lr")  # the settings that differ between a study's runs
 READING = (*COLUMN_SETTINGS, "ignore_columns", "skip", "join", "map_labels", "several_choices", "encoding")
 
 # docs/models.md has the reason for each part of a recipe.
-BEST = {
+QUICK = {
     "model": "deberta-nli",
     "approach": "soft",
     "chunk": True,
@@ -47,7 +48,7 @@ BEST = {
     "pool_logits": True,
     "fit_head": True,
     "soften_head": True,
-    "fine_tune": True,
+    "fine_tune": False,
     "epochs": 2,
     "batch_size": 16,
     "batch_by": "chunks",
@@ -56,7 +57,8 @@ BEST = {
     "freeze_words": True,
     "calibrate": True,
 }
-RECIPES: dict[str, Mapping[str, object]] = {"paper": {}, "best": BEST, "quick": BEST | {"fine_tune": False}}
+BEST = QUICK | {"fine_tune": True, "pool_logits": False, "lr": 4e-5, "freeze_lower_half": True}
+RECIPES: dict[str, Mapping[str, object]] = {"paper": {}, "best": BEST, "quick": QUICK}
 BEYOND_THE_PAPER = (
     "chunk_size",
     "text_first",
@@ -67,6 +69,7 @@ BEYOND_THE_PAPER = (
     "batch_by",
     "dropout",
     "freeze_words",
+    "freeze_lower_half",
     "calibrate",
     "balance",
 )
@@ -145,6 +148,7 @@ class Settings:
     batch_by: str = flag("votes", "what --batch-size counts", choices=("votes", "examples", "chunks"))
     dropout: bool = switch(True, "train with the model's own dropout")
     freeze_words: bool = switch(False, "leave the table of words as it is")
+    freeze_lower_half: bool = switch(False, "leave the lower half of the layers as they are")
     calibrate: bool = switch(False, "fit one temperature to the validation votes")
     balance: bool = switch(False, "weigh labels against their frequency: for macro F1, not for true probabilities")
     device: str = flag("auto", "where to compute", choices=("auto", "cuda", "mps", "cpu"))

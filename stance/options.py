@@ -81,6 +81,7 @@ class RunOptions(SplittingOptions, ComputingOptions, total=False):
     batch_by: Literal["votes", "examples", "chunks"]
     dropout: bool
     freeze_words: bool
+    freeze_lower_half: bool
     calibrate: bool
     balance: bool
     overwrite: bool

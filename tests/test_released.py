@@ -92,12 +92,12 @@ def test_the_sample_stays_the_data_that_stored_checkpoints_were_trained_on():
 @pytest.mark.parametrize("folder, file", [("checkpoint", "run.json"), ("study", "study.json")])
 def test_a_newer_format_is_refused(flags, refused, tmp_path, folder, file):
     copy = shutil.copytree(FORMAT_1 / folder, tmp_path / folder)
-    (copy / file).write_text('{"format": 3}')
+    (copy / file).write_text('{"format": 4}')
     commands = (
         [["study", *flags, "--out"]] if folder == "study" else [["eval"], ["train", *flags, "--overwrite", "--out"]]
     )
     for command in commands:
-        assert "has format 3" in refused(*command, copy)
+        assert "has format 4" in refused(*command, copy)
 
 
 UNFINISHED = [

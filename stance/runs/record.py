@@ -20,9 +20,10 @@ from stance.files import read_json
 from stance.training.log import EpochLog
 from stance.typecheck import mismatch
 
-# Format 2 is written only where release 1.0.0 would misread the run: it has settings beyond the paper's, or its
-# segment ids are the tokenizer's and not BERT's.
-NEWEST_FORMAT = 2
+# Work has the oldest format whose releases would not misread it. Format 2 has settings beyond the paper's, or segment
+# ids that are the tokenizer's and not BERT's. Format 3 has a setting that format 2 lacks.
+NEWEST_FORMAT = 3
+FORMAT_OF_SETTING = dict.fromkeys(BEYOND_THE_PAPER, 2) | {"freeze_lower_half": 3}
 PACKAGES = ("torch", "tokenizers", "safetensors", "huggingface_hub", "numpy", "stanza")
 # A run may resume on other hardware, and its data may have moved: the fingerprint vouches for that.
 # A recipe is only a name for other settings.
@@ -93,7 +94,7 @@ def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: st
         settings = replace(settings, join=str(Path(settings.join).absolute()))
     packages = {name: found.version for name in PACKAGES for found in metadata.distributions(name=name)}
     return WorkRecord(
-        format=2 if goes_beyond_the_paper(settings) or settings.fold else format,
+        format=max(format, format_for(settings)),
         settings=asdict(settings),
         labels=corpus.labels,
         data=DataRecord(source=source, fingerprint=corpus.fingerprint, voters=corpus.voters),
@@ -113,6 +114,13 @@ def query_votes(documents: list[Document]) -> QueryVotes:
     for document in documents:
         counts.setdefault(document.query, Counter()).update(document.votes)
     return {digest(query): dict(sorted(votes.items())) for query, votes in sorted(counts.items())}
+
+
+def format_for(settings: Settings) -> int:
+    needed = [
+        format for name, format in FORMAT_OF_SETTING.items() if getattr(settings, name) != getattr(Settings, name)
+    ]
+    return max([2 if settings.fold else 1, *needed])
 
 
 def goes_beyond_the_paper(settings: Settings) -> bool:
@@ -160,7 +168,7 @@ def inconsistency(record: WorkRecord) -> str | None:
     """What is wrong with a record whose keys have the right types."""
     settings, labels, votes = record["settings"], record["labels"], record["train_votes"]
     for name, hint in get_type_hints(Settings).items():
-        is_needed = name in FIRST_SETTINGS.split() or (name in BEYOND_THE_PAPER and record["format"] > 1)
+        is_needed = name in FIRST_SETTINGS.split() or record["format"] >= FORMAT_OF_SETTING.get(name, math.inf)
         if is_needed and name not in settings:
             return f"its settings lack {name!r}"
         if name in settings and (problem := mismatch(settings[name], hint, f"the setting {name!r}")):

@@ -3,6 +3,7 @@
 import os
 import textwrap
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from stance.config import (
@@ -23,6 +24,7 @@ from stance.data.formats.rows import Table
 from stance.data.sample import NOTICE
 from stance.errors import warn
 from stance.options import AnyPath, SplittingOptions
+from stance.runs.editions import Recipe, edition_in
 
 Data = AnyPath | Iterable[Mapping[str, Any]] | DataFrame | None  # a file, a folder, a named set, rows, or the sample
 
@@ -41,26 +43,28 @@ def source_of(data: Data) -> tuple[str | None, Table | None]:
 
 
 def settings_for(
-    data: Data, options: SplittingOptions, takes: Collection[str] = SETTING_NAMES
-) -> tuple[Settings, Table | None]:
-    """The paper's defaults under the options. In between are the sample's preset, and then the recipe."""
+    data: Data, options: SplittingOptions, takes: Collection[str] = SETTING_NAMES, record: Path | None = None
+) -> tuple[Settings, Table | None, Recipe]:
+    """The paper's defaults under the options. In between is the preset: the sample's, and over that the recipe.
+
+    `record` is the run.json or study.json that may hold earlier work.
+    """
     source, table = source_of(data)
-    recipe = RECIPES[str(options.get("recipe", "paper"))]
-    preset = preset_for(source, options)
+    name, sample = str(options.get("recipe", "paper")), SAMPLE_PRESET if source is None else {}
+    earlier = edition_in(record, name, sample, options)
+    recipe = earlier or RECIPES[name]
     if source is None:
-        flags = spelled(
-            {name: preset[name] for name in SAMPLE_PRESET if name in takes and name not in {**options, **recipe}}
-        )
+        flags = spelled({key: sample[key] for key in sample if key in takes and key not in {**options, **recipe}})
         note(f"no data is given: using the sample, with the preset {flags or '(all overridden)'}\n{NOTICE}")
+    if earlier:
+        note(
+            f"the work in --out began under an earlier --recipe {name}, which it keeps. For today's, give another --out"
+        )
     if recipe:
-        flags = spelled({name: value for name, value in recipe.items() if name not in options})
-        note(textwrap.fill(f"--recipe {options.get('recipe')} sets {flags}", 110, break_on_hyphens=False))
-    return overridden(Settings(data=source), {**preset, **options}), table
-
-
-def preset_for(source: str | None, options: Mapping[str, object]) -> Mapping[str, object]:
-    recipe = RECIPES[str(options.get("recipe", "paper"))]
-    return {**SAMPLE_PRESET, **recipe} if source is None else recipe
+        flags = spelled({key: value for key, value in recipe.items() if key not in options})
+        note(textwrap.fill(f"--recipe {name} sets {flags}", 110, break_on_hyphens=False))
+    preset = {**sample, **recipe}
+    return overridden(Settings(data=source), {**preset, **options}), table, preset
 
 
 def warn_of_idle_options(settings: Settings, options: Mapping[str, object]) -> None:

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from stance.config import Settings
+from stance.config import VARYING, Settings
 from stance.console import duration, note
 from stance.data.cleaning import Corpus
 from stance.data.folds import fold_splits
@@ -20,7 +20,7 @@ from stance.runs.experiment import check_model
 from stance.runs.record import check_fits_corpus, differences, read_record, work_record
 from stance.studies.folder import RESULT, STUDY, StudyRecord, clear, drop_weights
 from stance.studies.forecast import Forecast, forecast_for
-from stance.studies.grid import MATCHED, VARYING, Run, most_demanding
+from stance.studies.grid import MATCHED, Run, most_demanding
 from stance.studies.results import gather
 from stance.studies.review import write_review
 from stance.studies.runner import Runner

@@ -14,7 +14,6 @@ from stance.options import StudyOptions
 from stance.reports.results import RunName
 
 MATCHED = "baseline-matched"
-VARYING = ("model", "approach", "chunk", "seed", "lr")  # the settings that differ between a study's runs
 Cell = tuple[str, bool, str]  # model, chunk, approach: a system
 
 

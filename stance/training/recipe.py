@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -56,8 +57,17 @@ def balancing_weights(votes: np.ndarray) -> np.ndarray:
     return (mean / np.where(votes > 0, votes, mean)).astype(np.float32)
 
 
+def freeze_lower_half(model: Encoder) -> None:
+    """And the embeddings under it, so that the backward pass stops half way."""
+    embeddings = takewhile(lambda part: part is not model.layers, model.children())
+    for part in (*embeddings, *model.layers[: len(model.layers) // 2]):
+        part.requires_grad_(False)
+
+
 def starting_state(model: Encoder, plan: Plan, settings: Settings, hardware: Hardware) -> State:
     passages = (passage for example in (*plan.examples, *plan.validation) for passage in passages_of(example))
     model.word = UsedWords(model.word.weight, passages)
+    if settings.freeze_lower_half:
+        freeze_lower_half(model)
     model.word.requires_grad_(not settings.freeze_words)
     return replace(initial_state(model, hardware), has_dropout=settings.dropout)

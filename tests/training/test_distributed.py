@@ -91,11 +91,11 @@ def test_the_documented_flag_lets_a_long_step_end_before_torchrun_kills_it(flags
     assert (tmp_path / "run.json").exists() and (tmp_path / "state.safetensors").exists() == is_saved
 
 
-@pytest.mark.parametrize("kind", ["deberta-v2", "modernbert"])
-def test_two_ranks_follow_one_through_the_best_recipe(kind, run, tmp_path):
+@pytest.mark.parametrize("kind, pooling", [("deberta-v2", "--no-pool-logits"), ("modernbert", "--pool-logits")])
+def test_two_ranks_follow_one_through_the_best_recipe(kind, pooling, run, tmp_path):
     data = write_jsonl(tmp_path / "d.jsonl", [row | {"annotators": list("xyz")} for row in tiny_rows()])
     flags = [*tiny_flags(tiny_model(tmp_path / "base", kind), data), "--recipe", "best", "--lr", 1e-4]
-    flags += ["--approach", "personal"]
+    flags += ["--approach", "personal", pooling]
     flags += ["--batch-size", 9, "--micro-batch-tokens", 40, "--no-freeze-words"]  # the last batch leaves a rank empty
     result = torchrun("train.py", *flags, "--out", tmp_path / "two")
     assert result.returncode == 0, result.stderr

@@ -145,7 +145,7 @@ def test_training_only_the_used_words_gives_the_whole_tables_weights(model):
 
 def test_best_prints_its_flags_and_those_flags_are_all_that_it_is(best, run, tmp_path):
     printed = run("train", *best, "--out", tmp_path / "a").err
-    spelt = re.search(r"--recipe best sets ((\S*\s)+?--calibrate)", printed)[1].split()
+    spelt = re.search(r"--recipe best sets ((\S*\s)+?--freeze-lower-half)", printed)[1].split()
     assert "--no-dropout" in spelt and "--lr" not in spelt and "this was the paper's" not in printed
     run("train", *best, "--recipe", "paper", *spelt, "--out", tmp_path / "b")
     assert (tmp_path / "a/model.safetensors").read_bytes() == (tmp_path / "b/model.safetensors").read_bytes()
@@ -154,11 +154,24 @@ def test_best_prints_its_flags_and_those_flags_are_all_that_it_is(best, run, tmp
     assert torch.equal(*words)
 
 
-@pytest.mark.parametrize("recipe", ["best", "quick"])
-def test_transformers_gives_our_probabilities_in_the_recorded_order_and_temperature(best, run, tmp_path, recipe):
+@pytest.mark.parametrize("kind", ["bert", "deberta-v2", "modernbert"])
+@pytest.mark.parametrize("freeze_words", [True, False])
+def test_a_frozen_lower_half_stays_and_all_above_it_moves(data, run, tmp_path, kind, freeze_words):
+    base, words = tiny_model(tmp_path / "base", kind), "--freeze-words" if freeze_words else "--no-freeze-words"
+    run("train", *tiny_flags(base, data), "--freeze-lower-half", words, "--out", tmp_path / "out")
+    before, after = load_encoder(base, 3, 42).state_dict(), load_encoder(tmp_path / "out", 3).state_dict()
+    moved = {re.match(r"layers\.\d|\w+", name)[0] for name in before if not torch.equal(before[name], after[name])}
+    upper = {"layers.2", "layers.3", "final_norm", "pooler_norm"} if kind == "modernbert" else {"layers.1"}
+    assert moved == {*upper, "pooler", "classifier", *([] if freeze_words else ["word"])}
+
+
+@pytest.mark.parametrize("recipe, format", [("best", 3), ("quick", 2)])
+def test_transformers_gives_our_probabilities_in_the_recorded_order_and_temperature(
+    best, run, tmp_path, recipe, format
+):
     run("train", *best, "--recipe", recipe, "--out", tmp_path)
     record, query, text = record_of(tmp_path), "plan 1?", "The town is very good."
-    assert record["format"] == 2 and record["text_first"] and record["temperature"] != 1
+    assert record["format"] == format and record["text_first"] and record["temperature"] != 1
     logits = AutoModelForSequenceClassification.from_pretrained(tmp_path)(
         **AutoTokenizer.from_pretrained(tmp_path)(text, query, return_tensors="pt")
     ).logits
@@ -189,7 +202,7 @@ def test_quick_reads_each_passage_once_and_leaves_the_encoder_alone(best, run, t
     assert_close(before, after, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("more", [[], ["--no-pool-logits"], ["--recipe", "quick"]])
+@pytest.mark.parametrize("more", [[], ["--pool-logits"], ["--recipe", "quick"]])
 def test_the_recorded_loss_is_evals_and_calibration_never_raises_it(best, run, tmp_path, more):
     run("train", *best, *more, "--no-calibrate", "--out", tmp_path / "raw")
     run("train", *best, *more, "--out", tmp_path / "calibrated")
@@ -202,11 +215,13 @@ def test_the_recorded_loss_is_evals_and_calibration_never_raises_it(best, run, t
 
 def test_fine_tuning_that_does_harm_keeps_its_start(best, run, tmp_path):
     assert "holds epoch 0" in run("train", *best, "--lr", 5, "--out", tmp_path / "spoilt").out
-    run("train", *best, "--recipe", "quick", "--out", tmp_path / "quick")
-    assert (tmp_path / "spoilt/model.safetensors").read_bytes() == (tmp_path / "quick/model.safetensors").read_bytes()
+    run("train", *best, "--no-fine-tune", "--out", tmp_path / "start")
+    assert (tmp_path / "spoilt/model.safetensors").read_bytes() == (tmp_path / "start/model.safetensors").read_bytes()
 
 
-def test_best_resumes_from_its_fitted_layer_and_from_an_epoch(best, run, tmp_path, monkeypatch):
+@pytest.mark.parametrize("pooling", ["--pool-logits", "--no-pool-logits"])
+def test_best_resumes_from_its_fitted_layer_and_from_an_epoch(best, run, tmp_path, monkeypatch, pooling):
+    best = [*best, pooling]
     command = ["train", *best, "--out", tmp_path / "broken"]
     with monkeypatch.context() as patch:
         patch.setattr(loop, "validation_loss", lambda *_: math.nan)
