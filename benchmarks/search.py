@@ -1,10 +1,9 @@
-"""Variations on `--recipe best`, each scored by validation cross-entropy after the temperature. No test set is read.
+"""Variations on `--recipe best`, cross-validated on the training and validation documents. No test set is read.
 
-Every variation starts from the same fitted last layer. Its interval is over the validation documents, paired with
-`best`'s. Those that the product has no flag for are built here.
+A fold trains on four fifths of them, with a seed of its own. Its score is the cross-entropy of the best epoch on the
+other fifth, after the temperature. Variations that the product has no flag for are built here.
 """
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,9 +14,10 @@ from torch.optim.swa_utils import AveragedModel
 
 from benchmarks.common import parser_with_data
 from stance.cli.main import limit_kernel_cache
-from stance.config import BEST, Settings, overridden
+from stance.config import BEST, QUICK, Settings, overridden
+from stance.data.documents import Document
 from stance.data.loading import load_corpus
-from stance.data.splits import Splits, split_documents
+from stance.data.splits import Splits, by_text, draw, split_documents
 from stance.model.hardware import Hardware, choose_hardware
 from stance.model.hub import model_folder
 from stance.model.inference import chunk_probabilities
@@ -27,135 +27,131 @@ from stance.runs.experiment import encode_splits
 from stance.scoring.calibration import fit_temperature, tempered
 from stance.text.sentences import Splitter
 from stance.training.distributed import ONE_PROCESS
-from stance.training.head import FittedHead, fit_head, soften_head
+from stance.training.head import fit_head, soften_head
+from stance.training.log import best_epoch
 from stance.training.loop import State, fine_tune
 from stance.training.recipe import Plan, make_plan, starting_state
+
+FOLDS = 5
 
 
 @dataclass(frozen=True)
 class Variation:
     flags: Mapping[str, object] = field(default_factory=dict)
+    recipe: Mapping[str, object] = field(default_factory=lambda: BEST)
     decay: float = 1.0  # each layer's rate, as a share of that of the layer above it
-    frozen_layers: int = 0  # counted from the input
-    averages: bool = False  # also score the mean of the last epoch's weights
+    averages: bool = False  # keep the mean of the last epoch's weights
 
 
+ALL_LAYERS = {"freeze_lower_half": False, "lr": 2e-5}
+LONG = {"chunk_size": None, "batch_size": 8}
+PAPER = {"approach": "soft", "chunk": True}
 VARIATIONS = {
-    "best": Variation(averages=True),
-    "another-seed": Variation({"seed": 1}, averages=True),
-    "lower-half-frozen": Variation({"lr": 4e-5}, frozen_layers=6),
-    "rate-1e-5": Variation({"lr": 1e-5}),
-    "rate-5e-5": Variation({"lr": 5e-5}),
-    "rate-falls-by-layer": Variation({"lr": 5e-5}, decay=0.8),
+    "best": Variation(),
+    "quick": Variation(recipe=QUICK),
+    "another-seed": Variation({"seed": 100}),
+    "all-layers": Variation(ALL_LAYERS),
+    "pooled": Variation({"pool_logits": True}),
+    "pooled-all-layers": Variation({**ALL_LAYERS, "pool_logits": True}),
+    "long-chunks": Variation(LONG),
+    "pooled-long-chunks": Variation({**LONG, "pool_logits": True}),
+    "rate-2e-5": Variation({"lr": 2e-5}),
+    "rate-8e-5": Variation({"lr": 8e-5}),
+    "rate-falls-by-layer": Variation({**ALL_LAYERS, "lr": 5e-5}, decay=0.8),
     "four-epochs": Variation({"epochs": 4}),
+    "dropout": Variation({"dropout": True}),
+    "averaged": Variation(averages=True),
+    "minilm": Variation({"model": "minilm"}, PAPER),
+    "modernbert-chunked": Variation({"model": "modernbert"}, PAPER),
+    "modernbert-cut": Variation({"model": "modernbert", "chunk": False}, PAPER),
+    "modernbert-whole": Variation({"model": "modernbert", "max_length": 4096}, PAPER),
 }
 
 
-def document_losses(model: Encoder, plan: Plan, hardware: Hardware) -> np.ndarray:
+def open_documents(settings: Settings, most: int) -> tuple[list[Document], list[str]]:
+    """Up to `most` of those outside the test set, and the labels."""
+    corpus = load_corpus(settings)
+    splits = split_documents(corpus.documents, 0, "text")
+    documents = splits["train"] + splits["val"]
+    return [documents[i] for i in np.random.default_rng(0).permutation(len(documents))[:most]], corpus.labels
+
+
+def fold_of(documents: list[Document], fold: int) -> Splits:
+    texts = by_text(documents)
+    place = draw(texts, "text", {str(number): 1.0 for number in range(FOLDS)}, 0)
+    splits: Splits = {"train": [], "val": []}
+    for text, group in texts.items():
+        splits["val" if place[text] == str(fold) else "train"] += group
+    return splits
+
+
+def calibrated_loss(model: Encoder, plan: Plan, hardware: Hardware) -> float:
     by_chunk = chunk_probabilities(model, [document.passages for document in plan.validation], hardware)
     pooled = np.stack([plan.pool(p, document.passages) for p, document in zip(by_chunk, plan.validation, strict=True)])
     votes = np.stack([document.target for document in plan.validation])
     calibrated = tempered(pooled, fit_temperature(pooled, votes))
-    return -(votes / votes.sum(1, keepdims=True) * np.log(calibrated)).sum(1)
+    return float(-(votes / votes.sum(1, keepdims=True) * np.log(calibrated)).sum(1).mean())
 
 
-def set_rates_by_layer(state: State, variation: Variation) -> None:
+def set_rates_by_layer(state: State, decay: float) -> None:
     """The loop sets the first group's rate, which is the head's. Each layer's follows from it."""
     model, layers = state.model, state.model.layers
     head = [*model.pooler.parameters(), *model.classifier.parameters()]
     above = {id(parameter) for parameter in (*head, *layers.parameters())}
     below = [parameter for parameter in model.parameters() if id(parameter) not in above]
     groups = [head, *(list(layer.parameters()) for layer in layers[::-1]), below]
-    if variation.frozen_layers:
-        for parameter in sum(groups[-1 - variation.frozen_layers :], []):
-            parameter.requires_grad_(False)
     state.optimizer = torch.optim.AdamW([{"params": group} for group in groups], weight_decay=0.0, fused=True)
 
     def follow(optimizer: torch.optim.Optimizer, *_: Any) -> None:
         for depth, group in enumerate(optimizer.param_groups):
-            group["lr"] = optimizer.param_groups[0]["lr"] * variation.decay**depth
+            group["lr"] = optimizer.param_groups[0]["lr"] * decay**depth
 
     state.optimizer.register_step_pre_hook(follow)
 
 
-def prepare(splits: Splits, labels: list[str], settings: Settings, hardware: Hardware) -> tuple[Plan, State]:
-    passages = encode_splits(splits, settings, Splitter("rules", "en")).passages
-    plan = make_plan(splits, passages, labels, settings)
+def trial(documents: list[Document], labels: list[str], fold: int, variation: Variation, hardware: Hardware) -> float:
+    settings = overridden(Settings(seed=fold), {**variation.recipe, **variation.flags})
+    splits = fold_of(documents, fold)
+    plan = make_plan(splits, encode_splits(splits, settings, Splitter("rules", "en")).passages, labels, settings)
     model = load_encoder(model_folder(settings.model), len(labels), settings.seed)
-    return plan, starting_state(model, plan, settings, hardware)
+    state = starting_state(model, plan, settings, hardware)
 
-
-def frozen(splits: Splits, labels: list[str], settings: Settings, hardware: Hardware) -> tuple[FittedHead, np.ndarray]:
-    plan, state = prepare(splits, labels, settings, hardware)
-    head = fit_head(state.model, plan.examples, plan.validation, plan.pool, hardware, ONE_PROCESS)
-    return head, document_losses(state.model, plan, hardware)
-
-
-def fine_tuned(
-    splits: Splits, labels: list[str], settings: Settings, hardware: Hardware, head: FittedHead, variation: Variation
-) -> dict[str, np.ndarray]:
-    """The losses of the best epoch, and of the averaged weights."""
-    settings = overridden(settings, variation.flags)
-    plan, state = prepare(splits, labels, settings, hardware)
-    state.model.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
+    score = np.inf
+    if settings.fit_head:
+        head = fit_head(model, plan.examples, plan.validation, plan.pool, hardware, ONE_PROCESS)
+        state.log.append({"epoch": 0, "step": 0, "train_loss": head.train_loss, "val_loss": head.val_loss})
+        score = calibrated_loss(model, plan, hardware)
+    if not settings.fine_tune:
+        return score
     if settings.soften_head:
-        soften_head(state.model)
-    set_rates_by_layer(state, variation)
-    average = AveragedModel(state.model) if variation.averages else None
+        soften_head(model)
+    if variation.decay != 1:
+        set_rates_by_layer(state, variation.decay)
+    average: Any = AveragedModel(model) if variation.averages else None
     examples: list[Any] = plan.examples
-    found = {}
     for _ in fine_tune(state, examples, plan.validation, settings, hardware, ONE_PROCESS, plan.gradient, plan.pool):
         if average and state.step > plan.steps * (1 - 1 / settings.epochs):
-            average.update_parameters(state.model)
-        if state.just_validated and state.log[-1] is min(state.log, key=lambda epoch: epoch["val_loss"]):
-            found[""] = document_losses(state.model, plan, hardware)
-    if average:
-        mean_model: Any = average.module
-        found[", averaged"] = document_losses(mean_model, plan, hardware)
-    return found
-
-
-def show(name: str, losses: np.ndarray, reference: np.ndarray, began: float) -> None:
-    gaps = losses - reference
-    margin = 1.96 * gaps.std(ddof=1) / len(gaps) ** 0.5
-    print(
-        f"{name:32} {losses.mean():.3f}  {gaps.mean():+.3f} ± {margin:.3f}  {time.monotonic() - began:.0f} s",
-        flush=True,
-    )
+            average.update_parameters(model)
+        if state.just_validated and state.log[-1] is best_epoch(state.log):
+            score = calibrated_loss(model, plan, hardware)
+    return calibrated_loss(average.module, plan, hardware) if average else score
 
 
 def main() -> None:
     parser = parser_with_data(__doc__)
-    parser.add_argument("--documents", type=int, default=400, help="to train on, drawn at random")
-    parser.add_argument("--validation", type=int, default=200)
-    parser.add_argument("--variations", nargs="*", default=list(VARIATIONS), choices=list(VARIATIONS))
-    parser.add_argument("--queries", nargs="+", default=[], help="also fit the last layer with each, against the first")
-    parser.add_argument("--no-soften-head", dest="soften_head", action="store_false")
+    parser.add_argument("--documents", type=int, default=2000, help="at most, drawn at random")
+    parser.add_argument("--folds", type=int, default=FOLDS, choices=range(1, FOLDS + 1), help="how many to run")
+    parser.add_argument("--variations", nargs="+", default=list(VARIATIONS), choices=list(VARIATIONS))
+    parser.add_argument("--query", help="in the place of every document's own")
     options = parser.parse_args()
     limit_kernel_cache()
-    settings = overridden(Settings(data=options.data), BEST | {"soften_head": options.soften_head})
-    hardware, corpus, random = choose_hardware(settings), load_corpus(settings), np.random.default_rng(0)
-    whole = split_documents(corpus.documents, 0, "text")
-    sizes = {"train": options.documents, "val": options.validation}
-    splits = {name: [whole[name][i] for i in random.permutation(len(whole[name]))[:n]] for name, n in sizes.items()}
-
-    results: list[np.ndarray] = []
-    if options.variations:
-        began = time.monotonic()
-        head, losses = frozen(splits, corpus.labels, settings, hardware)
-        show("quick", losses, losses, began)
+    settings = Settings(data=options.data)
+    (documents, labels), hardware = open_documents(settings, options.documents), choose_hardware(settings)
+    if options.query:
+        documents = [replace(document, query=options.query) for document in documents]
     for name in options.variations:
-        began = time.monotonic()
-        for suffix, losses in fine_tuned(splits, corpus.labels, settings, hardware, head, VARIATIONS[name]).items():
-            results.append(losses)
-            show(name + suffix, losses, results[0], began)
-
-    results = []
-    for query in options.queries:
-        began = time.monotonic()
-        asked = {name: [replace(document, query=query) for document in members] for name, members in splits.items()}
-        results.append(frozen(asked, corpus.labels, settings, hardware)[1])
-        show(repr(query), results[-1], results[0], began)
+        scores = [trial(documents, labels, fold, VARIATIONS[name], hardware) for fold in range(options.folds)]
+        print(f"{name:28} {np.mean(scores):.3f}  by fold: {' '.join(f'{score:.3f}' for score in scores)}", flush=True)
 
 
 if __name__ == "__main__":
