@@ -169,14 +169,15 @@ def test_data_keeps_its_fingerprint_and_its_split(request, monkeypatch, name, pi
     assert {"fingerprint": corpus.fingerprint, "split": digest(*ids)} == pinned
 
 
-@pytest.mark.parametrize("name", ["segments", "deberta", "modernbert"])
-def test_a_format_2_run_predicts_the_same_and_resumes_to_the_same(name, tmp_path, monkeypatch, no_network):
-    monkeypatch.chdir(shutil.copytree(ROOT / "tests/format-2", tmp_path / "copy"))
+@pytest.mark.parametrize("format, name", [(2, "segments"), (2, "deberta"), (2, "modernbert"), (3, "deberta")])
+def test_a_later_formats_run_predicts_the_same_and_resumes_to_the_same(format, name, tmp_path, monkeypatch, no_network):
+    monkeypatch.chdir(shutil.copytree(ROOT / f"tests/format-{format}", tmp_path / "copy"))
     expected = json.loads(Path(name, "expected.json").read_text())
-    assert json.loads(Path(name, "unfinished/run.json").read_text())["format"] == 2
+    assert json.loads(Path(name, "unfinished/run.json").read_text())["format"] == format
     assert read_state(Path(name, "unfinished"))[1]["step"] == 5
     for run in ("finished", "unfinished"):
         model = stance.train("data.jsonl", Path(name, run), **expected["options"])
         scores = stance.evaluate(model, predictions="found.jsonl")
         assert scores["vote_cross_entropy"] == pytest.approx(expected["vote_cross_entropy"], abs=1e-4)
         assert_holds(read_jsonl("found.jsonl"), read_jsonl(Path(name, "predictions.jsonl")), within=1e-4)
+    assert_holds(*(read_jsonl(Path(name, run, "log.jsonl")) for run in ("unfinished", "finished")), within=1e-4)
