@@ -31,10 +31,11 @@ def read_passages(model: Encoder, passages: Sequence[Passage], hardware: Hardwar
     compute = model.summaries if as_summaries else model
     width = model.classifier.in_features if as_summaries else model.classifier.out_features
     rows = torch.empty(len(passages), width, device=hardware.device)
-    with hardware.autocast(), progress_bar("reading" if as_summaries else "predicting", len(passages), "chunk") as bar:
+    lengths = [len(passage.ids) for passage in passages]  # time goes by tokens, and the short passages may come first
+    with hardware.autocast(), progress_bar("reading" if as_summaries else "predicting", sum(lengths), "token") as bar:
         for part in micro_batches(passages, hardware.token_budget(model.config)):
             rows[part] = compute(pack(passages[part], hardware.device))
-            bar.update(part.stop - part.start)
+            bar.update(sum(lengths[part]))
     return rows.cpu()
 
 

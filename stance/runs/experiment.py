@@ -89,7 +89,7 @@ def run_experiment(
 ) -> RunRecord:
     """Train into `out`, or take up the same run there. Nothing is written until every check has passed.
 
-    A study gives `encoded`, and to its first run `study_size`: the work that it has to do, counted in such runs.
+    A study gives `encoded`, and to its first run `study_size`: all its work, as a multiple of that run's training.
     """
     if Path(settings.model).resolve() == out.resolve() and settings.model not in MODELS:
         raise InputError(f"--out {out} is the --model that training starts from. Give another folder")

@@ -1,7 +1,10 @@
+from unittest.mock import MagicMock
+
 import pytest
 import torch
 
 from stance.config import Settings
+from stance.model import inference
 from stance.model.hardware import Hardware, choose_hardware
 from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder
@@ -34,3 +37,10 @@ def test_a_200_chunk_document_is_read_in_batches_within_the_budget(model):
     encoder.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0].ids)))
     [found] = chunk_probabilities(encoder, [random_passages([50] * 200)], Hardware(CPU, "fp32", 256))
     assert found.shape == (200, 3) and max(sizes) == 250
+
+
+def test_the_bar_is_not_half_full_when_the_short_half_is_read(model, monkeypatch):
+    monkeypatch.setattr(inference, "progress_bar", progress_bar := MagicMock())
+    chunk_probabilities(load_encoder(model, 3, 0), [random_passages([5, 5, 45, 45])], Hardware(CPU, "fp32", 50))
+    updates = progress_bar.return_value.__enter__.return_value.update.call_args_list
+    assert progress_bar.call_args.args[1] == 100 and [call.args[0] for call in updates] == [10, 45, 45]

@@ -188,3 +188,15 @@ def test_the_time_left_follows_each_runs_work(model):
     assert forecast.size_in_runs_like(runs[0]) == pytest.approx(1 + 1 + 4 + 4)
     forecast.record(runs[0], 60)
     assert forecast.seconds_left() == pytest.approx(9 * 60)
+
+
+@pytest.mark.parametrize(
+    ("flags", "steps", "read"),
+    [({}, 2 * 6, 3 * 3 + 2), ({"fit_head": True, "freeze_lower_half": True}, 2 * 6 * 0.65, 6 + 4 * 3 + 2)],
+)
+def test_the_first_forecast_counts_what_is_read_beside_the_steps(model, flags, steps, read):
+    sizes = {"train": 6, "val": 3, "test": 2}
+    splits = {name: [Document(f"{name}{n}", "q", "words", ("a",)) for n in range(size)] for name, size in sizes.items()}
+    run = Run("m", False, "soft", 1, 0.1)
+    forecast = forecast_for({run: splits}, Settings(epochs=2, **flags), ["a", "b"], {"m": read_config(model)})
+    assert forecast.size_in_runs_like(run) == pytest.approx(1 + 0.3 * read / steps)
