@@ -2,6 +2,7 @@ import os
 import socket
 import threading
 import warnings
+from contextlib import chdir
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,15 @@ from hypothesis import HealthCheck, settings
 
 from stance.cli.main import main
 from stance.errors import InputWarning
-from tests.helpers import assert_names_only_its_own_flags, snapshot, tiny_flags, tiny_model, tiny_rows, write_jsonl
+from tests.helpers import (
+    ROOT,
+    assert_names_only_its_own_flags,
+    snapshot,
+    tiny_flags,
+    tiny_model,
+    tiny_rows,
+    write_jsonl,
+)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -23,9 +32,10 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores, and thre
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
 
-SHARED = os.environ.get("STANCE_SHARED")
+os.environ["PYTHONPATH"] = str(ROOT)  # for the processes that tests start, none of which runs in the checkout
+SHARED = os.environ.get("STANCE_SHARED") and Path(os.environ["STANCE_SHARED"]).absolute()
 if SHARED:
-    os.environ.setdefault("STANZA_RESOURCES_DIR", str(Path(SHARED, "stanza").absolute()))
+    os.environ["STANZA_RESOURCES_DIR"] = os.path.abspath(os.environ.get("STANZA_RESOURCES_DIR", SHARED / "stanza"))
 
 
 def pytest_collection_modifyitems(items):
@@ -33,12 +43,24 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name != "test_docs.py")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def outside_the_checkout(tmp_path_factory):
+    """For the fixtures that outlive a test. The working directory may hold a user's own ckpt/."""
+    with chdir(tmp_path_factory.mktemp("session")):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Other people's data, which the repository may not hold."""
     if not SHARED:
         (pytest.fail if os.environ.get("STANCE_REQUIRE_SHARED") else pytest.skip)("STANCE_SHARED is not set")
-    return Path(SHARED).absolute()
+    return SHARED
 
 
 @pytest.fixture(scope="session")

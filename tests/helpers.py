@@ -19,6 +19,7 @@ from stance.model.hardware import Hardware
 
 ROOT = Path(__file__).parent.parent
 INPUTS = ROOT / "tests" / "inputs"
+TRAIN, EVAL, CHUNK = (ROOT / f"{script}.py" for script in ("train", "eval", "chunk"))
 CUES = {"against": "bad", "neutral": "maybe", "pro": "good"}
 ROBERTAS = ("roberta", "xlm-roberta", "camembert")
 FILLER = ["the", "town", "bridge", "toll", "is", "plan", "school", "and", "very", "we"]
@@ -125,7 +126,7 @@ def tiny_flags(model, data):
 
 def python(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=240, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
 
 
 def snapshot(folder):

@@ -22,7 +22,7 @@ from stance.options import AuditOptions, EvaluateOptions, LabelOptions, SharesOp
 from stance.runs.resume import read_state
 from stance.training import loop
 from stance.typecheck import mismatch
-from tests.helpers import INPUTS, flags_of, python, tiny_rows
+from tests.helpers import INPUTS, ROOT, flags_of, python, tiny_rows
 
 
 @pytest.fixture
@@ -235,5 +235,5 @@ def test_a_type_checker_knows_the_options_and_the_results_keys(tmp_path):
         "stance.audit('a.csv', max_lenght=3)\n"
         "stance.study('a.csv')['runs'][0]['metrics']['f2']\n"
     )
-    errors = python("-m", "mypy", tmp_path / "use.py").stdout
+    errors = python("-m", "mypy", "--config-file", ROOT / "pyproject.toml", tmp_path / "use.py").stdout
     assert re.findall(r"use.py:(\d): error", errors) == ["4", "5"], errors

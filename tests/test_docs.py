@@ -1,4 +1,5 @@
 import doctest
+import os
 import re
 import shlex
 import shutil
@@ -44,6 +45,8 @@ def first_command(tmp_path_factory):
     tmp_path = tmp_path_factory.mktemp("readme")
     install, *commands = blocks("sh")[0].strip().split(" && ")
     assert install == "pip install -r requirements.txt"
+    if trained := os.environ.get("STANCE_README_RUN"):  # train then finds its run finished
+        shutil.copytree(Path(trained, "ckpt"), tmp_path / "ckpt")
     for command in commands:
         _, script, *arguments = shlex.split(command)
         result = subprocess.run(

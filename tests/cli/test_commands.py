@@ -9,12 +9,12 @@ import pytest
 import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 
-from tests.helpers import INPUTS, python, read_jsonl, tiny_flags, tiny_model, tiny_rows, write_jsonl
+from tests.helpers import CHUNK, EVAL, INPUTS, TRAIN, python, read_jsonl, tiny_flags, tiny_model, tiny_rows, write_jsonl
 
 
 @pytest.mark.parametrize(
     "arguments",
-    [["train.py", "--help"], ["eval.py", "--chunkk"], ["-m", "stance", "study", "-h"], ["-c", "import stance"]],
+    [[TRAIN, "--help"], [EVAL, "--chunkk"], ["-m", "stance", "study", "-h"], ["-c", "import stance"]],
 )
 def test_help_a_mistyped_flag_and_the_import_need_no_torch(arguments):
     result = python("-X", "importtime", *arguments)
@@ -95,7 +95,7 @@ def test_chunk_marks_the_overlap_and_reads_standard_input(run, tmp_path):
     text, options = "Aa b. Cc d.\nEe f.", ["--size", 4, "--unit", "words", "--overlap", 0.5, "--splitter", "rules"]
     (tmp_path / "a.txt").write_text(text)
     assert "[[Cc d.]]\nEe f." in run("chunk", tmp_path / "a.txt", *options).out
-    lines = python("chunk.py", "-", *options, "--json", input=text).stdout.splitlines()
+    lines = python(CHUNK, "-", *options, "--json", input=text).stdout.splitlines()
     assert json.loads(lines[1]) == {
         "document": "-",
         "index": 1,

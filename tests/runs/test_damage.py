@@ -128,7 +128,8 @@ def test_a_name_that_is_not_utf_8_works_for_data_and_is_refused_for_weights(mode
     run("eval", tmp_path / "ckpt", *outputs, "--predictions", tmp_path / f"{odd}.csv")
     assert read_csv(tmp_path / f"{odd}.csv")[0]["file"] == r"caf\udce9.jsonl"
     assert "not UTF-8" in refused("train", *flags, "--out", tmp_path / f"{odd}-out")
-    assert "not UTF-8" in refused("train", *flags, "--model", shutil.copytree(model, tmp_path / f"{odd}-model"))
+    odd_model = shutil.copytree(model, tmp_path / f"{odd}-model")
+    assert "not UTF-8" in refused("train", *flags, "--model", odd_model, "--out", tmp_path / "other")
 
 
 def test_a_changed_base_model_is_refused_on_resuming_and_in_a_study(model, data, run, refused, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from stance.files import locked
 from stance.runs import experiment
 from stance.runs.resume import read_state
 from stance.training import loop
-from tests.helpers import ROOT, python, snapshot, tiny_rows, write_jsonl
+from tests.helpers import TRAIN, python, snapshot, tiny_rows, write_jsonl
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
@@ -36,7 +36,7 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(flags, checkpoint,
         if status > 0:
             assert f"saved after step {4 if name == 'SIGINT' else 5};" in killed.stderr
         assert "unfinished" in run("eval", tmp_path, status=2).err
-    assert python("train.py", *command[1:]).returncode == 0
+    assert python(TRAIN, *command[1:]).returncode == 0
     assert snapshot(tmp_path) == snapshot(checkpoint)  # no state, lock or scratch file is left either
 
 
@@ -62,9 +62,7 @@ def test_a_write_that_really_fails_half_way_is_reported_and_resumed(flags, check
     import resource
 
     command = ["train", *flags, "--chunk", "--out", tmp_path]
-    failed = python(
-        "train.py", *command[1:], preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000,) * 2)
-    )
+    failed = python(TRAIN, *command[1:], preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000,) * 2))
     assert failed.returncode == 2 and "cannot write" in failed.stderr and "Traceback" not in failed.stderr
     run(*command)
     assert snapshot(tmp_path) == snapshot(checkpoint)
@@ -111,7 +109,7 @@ def test_overwrite_replaces_a_run_but_not_other_files_and_not_on_a_mistake(flags
 
 def test_a_second_process_on_one_folder_is_refused(flags, tmp_path):
     with locked(tmp_path):
-        second = python("train.py", *flags, "--out", tmp_path)
+        second = python(TRAIN, *flags, "--out", tmp_path)
     assert second.returncode == 2 and "another process" in second.stderr
     assert not os.listdir(tmp_path)
 
@@ -125,9 +123,7 @@ def test_the_state_is_saved_though_nothing_can_be_printed(flags, tmp_path, name)
     reader, writer = os.pipe() if name == "SIGINT" else pty.openpty()
     command = ["-m", "tests.faults", name, "step", 2, "train", *flags, "--out", tmp_path]
     heed = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # the tests themselves may run under nohup
-    process = subprocess.Popen(
-        [sys.executable, *map(str, command)], cwd=ROOT, stdout=writer, stderr=writer, preexec_fn=heed
-    )
+    process = subprocess.Popen([sys.executable, *map(str, command)], stdout=writer, stderr=writer, preexec_fn=heed)
     os.close(writer)
     os.read(reader, 1)
     os.close(reader)

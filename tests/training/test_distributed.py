@@ -8,7 +8,7 @@ import torch
 
 import stance
 from stance.files import locked
-from tests.helpers import ROOT, python, read_jsonl, snapshot, tiny_flags, tiny_model, tiny_rows, write_jsonl
+from tests.helpers import ROOT, TRAIN, python, read_jsonl, snapshot, tiny_flags, tiny_model, tiny_rows, write_jsonl
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="binds gloo to Linux's loopback interface")
 LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
@@ -32,19 +32,19 @@ def test_two_ranks_give_one_ranks_gradient_and_count_each_document_once(still_mo
 
 
 def test_two_ranks_resume_to_the_same_weights_and_one_prints(flags, tmp_path):
-    whole = torchrun("train.py", *flags, "--out", tmp_path / "whole")
+    whole = torchrun(TRAIN, *flags, "--out", tmp_path / "whole")
     assert whole.returncode == 0, whole.stderr
     assert whole.stdout.count("holds epoch") == whole.stderr.count("epoch 1 ") == whole.stderr.count("votes: ") == 1
 
     stopped = torchrun("-m", "tests.faults", "SIGTERM", "step", 4, "train", *flags, "--out", tmp_path / "broken")
     assert stopped.stderr.count("saved after step 4") == 1  # only the second rank got the signal
-    assert "resuming after step 4" in torchrun("train.py", *flags, "--out", tmp_path / "broken").stderr
+    assert "resuming after step 4" in torchrun(TRAIN, *flags, "--out", tmp_path / "broken").stderr
     assert snapshot(tmp_path / "broken") == snapshot(tmp_path / "whole")
 
 
 def test_a_refusal_is_said_once(flags, tmp_path):
     with locked(tmp_path):
-        result = torchrun("train.py", *flags, "--out", tmp_path)
+        result = torchrun(TRAIN, *flags, "--out", tmp_path)
     assert result.stderr.count("error: another process") == 1 and "[rank1]" not in result.stderr
 
 
@@ -52,10 +52,10 @@ def test_a_refusal_is_said_once(flags, tmp_path):
 def test_two_nodes_need_no_common_disk_and_keep_the_global_batch(still_model, data, tmp_path, run, device):
     start, flags = launcher("--nnodes", 2, "--nproc-per-node", 1), [*tiny_flags(still_model, data), "--device", device]
     own = [["--out", tmp_path / "first"], ["--out", tmp_path / "second", "--data", tmp_path / "not-there.jsonl"]]
-    commands = [[sys.executable, *start, "--node-rank", n, "train.py", *flags, *own[n]] for n in range(2)]
+    commands = [[sys.executable, *start, "--node-rank", n, TRAIN, *flags, *own[n]] for n in range(2)]
     # NCCL lets two ranks share one GPU only if it takes them for two machines.
     hosts = [LOOPBACK | {"NCCL_HOSTID": f"node{n}", "NCCL_NET": "Socket"} for n in range(2)]
-    nodes = [subprocess.Popen(list(map(str, commands[n])), cwd=ROOT, env=hosts[n]) for n in range(2)]
+    nodes = [subprocess.Popen(list(map(str, commands[n])), env=hosts[n]) for n in range(2)]
     try:
         assert [node.wait(120) for node in nodes] == [0, 0]
     finally:
@@ -97,7 +97,7 @@ def test_two_ranks_follow_one_through_the_best_recipe(kind, pooling, run, tmp_pa
     flags = [*tiny_flags(tiny_model(tmp_path / "base", kind), data), "--recipe", "best", "--lr", 1e-4]
     flags += ["--approach", "personal", pooling]
     flags += ["--batch-size", 9, "--micro-batch-tokens", 40, "--no-freeze-words"]  # the last batch leaves a rank empty
-    result = torchrun("train.py", *flags, "--out", tmp_path / "two")
+    result = torchrun(TRAIN, *flags, "--out", tmp_path / "two")
     assert result.returncode == 0, result.stderr
     run("train", *flags, "--out", tmp_path / "one")
     assert read_jsonl(tmp_path / "two/log.jsonl") == [
