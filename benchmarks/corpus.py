@@ -19,14 +19,15 @@ from stance.cli.main import limit_kernel_cache
 from stance.config import Settings
 from stance.data.documents import Document
 from stance.data.loading import load_corpus
-from stance.runs.classifier import Predictions, checkpoint_of, passages_for
+from stance.prediction.classifier import predictor_of
+from stance.prediction.predictor import Predictions
 from stance.runs.record import recorded_settings
 from stance.scoring.prevalence import estimate_shares
 
 
 def unseen_pairs(model: stance.Classifier, folder: Path, count: int) -> list[Document]:
     """Their articles are in neither the training nor the validation split."""
-    record = checkpoint_of(model)[1]
+    record = predictor_of(model).record
     used = {*record["splits"]["train"], *record["splits"]["val"]}
     seen = {document.text_key for document in load_corpus(recorded_settings(record)).documents if document.id in used}
     stances, bodies = (str(folder / f"competition_test_{name}.csv") for name in ("stances", "bodies"))
@@ -61,11 +62,11 @@ def main() -> None:
     limit_kernel_cache()
     model = stance.load(options.checkpoint, precision="auto", splitter="rules", chunk=True, quiet=True)
     pairs = unseen_pairs(model, options.data, options.pairs)
-    passages = passages_for(model, pairs)
+    passages = predictor_of(model).passages(pairs)
 
     def bare(half: slice) -> float:
         began = time.perf_counter()
-        Predictions(model, pairs[half], passages[half])
+        Predictions(predictor_of(model), pairs[half], passages[half])
         return time.perf_counter() - began
 
     with tempfile.TemporaryDirectory() as folder:

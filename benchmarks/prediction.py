@@ -29,7 +29,7 @@ from stance.model.hub import model_folder
 from stance.model.inference import chunk_probabilities
 from stance.model.prepared import prepared
 from stance.model.pretrained import load_encoder, read_config
-from stance.runs.experiment import encode_splits
+from stance.runs.encoding import encode_corpus
 from stance.text.passages import Passage
 from stance.text.sentences import Splitter
 
@@ -111,7 +111,7 @@ def main() -> None:
     limit_kernel_cache()
     settings = Settings(data=options.data, model=options.model, chunk=True)
     documents = load_corpus(settings).documents[: options.chunks]
-    encoded = encode_splits({"all": documents}, settings, Splitter("rules", "en")).passages["all"]
+    encoded = encode_corpus(documents, settings, Splitter("rules", "en")).passages.values()
     passages = [passage for chunks in encoded for passage in chunks][: options.chunks]
     tokens = sum(len(passage.ids) for passage in passages)
 

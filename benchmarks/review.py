@@ -17,7 +17,7 @@ import stance
 from stance.config import Settings
 from stance.data.documents import vote_counts
 from stance.data.loading import load_corpus
-from stance.runs.predictions_file import read_predictions
+from stance.prediction.predictions_file import read_predictions
 
 TOP = 100
 

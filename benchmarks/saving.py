@@ -11,16 +11,16 @@ from benchmarks.common import MEGABYTE
 def main() -> int:
     began = time.perf_counter()
     from stance.cli import main as cli
-    from stance.runs import resume
+    from stance.runs import open_run
 
-    save_state, saves = resume.save_state, []
+    save_state, saves = open_run.save_state, []
 
     def timed(*arguments: Any, **options: Any) -> None:
         before = time.perf_counter()
         save_state(*arguments, **options)
         saves.append(time.perf_counter() - before)
 
-    resume.save_state = timed
+    open_run.save_state = timed
     status = cli.main(["train", *sys.argv[1:]])
     seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MEGABYTE
     print(f"{seconds:.0f} s, {peak:,.0f} MB; {len(saves)} saves: {sum(saves):.1f} s, {sum(saves) / seconds:.1%}")

@@ -18,19 +18,20 @@ from stance.config import BEST, QUICK, Settings, overridden
 from stance.data.documents import Document
 from stance.data.loading import load_corpus
 from stance.data.splits import Splits, by_text, draw, split_documents
+from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware, choose_hardware
 from stance.model.hub import model_folder
 from stance.model.inference import chunk_probabilities
-from stance.model.kinds import Encoder
 from stance.model.pretrained import load_encoder
-from stance.runs.experiment import encode_splits
+from stance.runs.encoding import encode_corpus
 from stance.scoring.calibration import fit_temperature, tempered
 from stance.text.sentences import Splitter
 from stance.training.distributed import ONE_PROCESS
+from stance.training.features import read_features
 from stance.training.head import fit_head, soften_head
 from stance.training.log import best_epoch
 from stance.training.loop import State, fine_tune
-from stance.training.recipe import Plan, make_plan, starting_state
+from stance.training.plan import Plan, make_plan, starting_state
 
 FOLDS = 5
 
@@ -112,14 +113,15 @@ def set_rates_by_layer(state: State, decay: float) -> None:
 def trial(documents: list[Document], labels: list[str], fold: int, variation: Variation, hardware: Hardware) -> float:
     settings = overridden(Settings(seed=fold), {**variation.recipe, **variation.flags})
     splits = fold_of(documents, fold)
-    plan = make_plan(splits, encode_splits(splits, settings, Splitter("rules", "en")).passages, labels, settings)
+    plan = make_plan(splits, encode_corpus(documents, settings, Splitter("rules", "en")).passages, labels, settings)
     model = load_encoder(model_folder(settings.model), len(labels), settings.seed)
-    state = starting_state(model, plan, settings, hardware)
+    state = starting_state(model, plan, hardware)
 
     score = np.inf
     if settings.fit_head:
-        head = fit_head(model, plan.examples, plan.validation, plan.pool, hardware, ONE_PROCESS)
-        state.log.append({"epoch": 0, "step": 0, "train_loss": head.train_loss, "val_loss": head.val_loss})
+        head = fit_head(read_features(model, plan.passages_in("train", "val"), hardware, ONE_PROCESS), plan)
+        model.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
+        state.log.append(head.losses)
         score = calibrated_loss(model, plan, hardware)
     if not settings.fine_tune:
         return score

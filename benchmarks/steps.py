@@ -30,7 +30,7 @@ from stance.model.hardware import DTYPES, Hardware, choose_hardware
 from stance.model.hub import model_folder
 from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder, read_config
-from stance.runs.experiment import encode_splits
+from stance.runs.encoding import encode_corpus
 from stance.text.sentences import Splitter
 from stance.training.distributed import ONE_PROCESS
 from stance.training.loop import add_gradient, initial_state, update_weights
@@ -59,8 +59,8 @@ def choose_batches(options: argparse.Namespace) -> dict[str, Batches]:
     splits["train"] = [
         replace(document, text=" ".join(texts[i : i + options.join])) for i, document in enumerate(splits["train"])
     ]
-    passages = encode_splits(splits, settings, Splitter("rules", "en")).passages
-    examples = training_examples(splits["train"], passages["train"], corpus.labels, settings)
+    passages = list(encode_corpus(splits["train"], settings, Splitter("rules", "en")).passages.values())
+    examples = training_examples(splits["train"], passages, corpus.labels, settings)
     lengths = [len(example.passage.ids) for example in examples]
     order = get_length_grouped_indices(lengths, size, generator=torch.Generator().manual_seed(0))
     every = [[examples[i] for i in order[start : start + size]] for start in range(0, len(order) - size + 1, size)]

@@ -30,7 +30,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from stance.api import audit, evaluate, label, load, shares, study, train
-    from stance.runs.classifier import Classifier
+    from stance.prediction.classifier import Classifier
     from stance.scoring.pooling import ChunkPrediction, Prediction
 else:
 
@@ -38,7 +38,11 @@ else:
         """Import NumPy and torch at first use, so that `import stance` and `--help` are instant."""
         if name not in __all__:
             raise AttributeError(f"module 'stance' has no attribute {name!r}")
-        homes = {"Classifier": "runs.classifier", "Prediction": "scoring.pooling", "ChunkPrediction": "scoring.pooling"}
+        homes = {
+            "Classifier": "prediction.classifier",
+            "Prediction": "scoring.pooling",
+            "ChunkPrediction": "scoring.pooling",
+        }
         return getattr(import_module(f"stance.{homes.get(name, 'api')}"), name)
 
     def __dir__() -> list[str]:

@@ -9,10 +9,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Never, Unpack
 
+from stance.auditing.crowd import Crowd, write_documents
+from stance.auditing.summary import Audit, audit_corpus
 from stance.config import (
-    READING,
     SPLITS,
+    Reading,
     Settings,
+    options_for,
 )
 from stance.console import is_rank_zero, note
 from stance.data.cleaning import Corpus
@@ -23,11 +26,15 @@ from stance.data.named import is_named_set
 from stance.data.people import read_groups
 from stance.data.sample import NOTICE
 from stance.data.splits import Splits, split_documents
+from stance.data.writing import output_file
 from stance.errors import InputError, listed, warn
-from stance.files import write_text
+from stance.files import locked, write_text
+from stance.findings.estimating import Share, find_shares
+from stance.findings.sheets import file_to_draw_into
 from stance.options import (
     AnyPath,
     AuditOptions,
+    Data,
     EvaluateOptions,
     Grouping,
     LabelOptions,
@@ -37,35 +44,26 @@ from stance.options import (
     as_path,
     checked,
     library_call,
-)
-from stance.reports.audit_page import audit_report
-from stance.reports.results import Results
-from stance.reports.shares_page import how_to_get_shares, shares_report
-from stance.reports.terminal import show_columns, show_short_audit
-from stance.runs.auditing import Audit, audit_corpus
-from stance.runs.checking import file_to_draw_into
-from stance.runs.checkpoint import RUN, check_ours, read_finished_run
-from stance.runs.estimating import Share, find_shares
-from stance.runs.outputs import output_file
-from stance.runs.people import Crowd, write_documents
-from stance.runs.predictions_file import write_predictions
-from stance.runs.record import RunRecord, goes_beyond_the_paper, recorded_settings
-from stance.runs.selection import recorded_split, whole_file
-from stance.runs.settling import (
-    Data,
     path_of,
-    settings_for,
-    source_of,
-    warn_of_idle_options,
-    warn_of_language,
 )
+from stance.prediction.outcomes import Evaluation
+from stance.prediction.predictions_file import write_predictions
+from stance.prediction.selection import recorded_split, whole_file
+from stance.reports.audit_page import audit_report
+from stance.reports.pages import eval_report
+from stance.reports.shares_page import how_to_get_shares, shares_report
+from stance.reports.study_files import write_study_files
+from stance.reports.terminal import show_columns, show_short_audit
+from stance.runs.checkpoint import LOG, RUN, check_ours, read_finished_run
+from stance.runs.presets import settings_for, source_of, warn_of_idle_options, warn_of_language
+from stance.runs.record import RunRecord, goes_beyond_the_paper, recorded_settings
 from stance.scoring.summary import Scores
+from stance.studies.results import Results
 from stance.typecheck import mismatch
 
 if TYPE_CHECKING:
-    from stance.runs.classifier import Classifier
-    from stance.runs.evaluation import Evaluation
-    from stance.runs.labelling import Labeller
+    from stance.prediction.classifier import Classifier
+    from stance.prediction.labelling import Labeller
 
 WHO_VOTED = (
     "needs to know who voted. Give --annotator-column NAME or, "
@@ -138,7 +136,7 @@ def train_in_full(data: Data, out: AnyPath, options: TrainOptions) -> RunRecord:
         with join_ranks(hardware.device) as ranks:
             settings = ranks.on_rank_zero(lambda: settings)  # another node cannot see which edition of a recipe it is
             corpus, splits = ranks.on_rank_zero(lambda: training_data(settings, table))
-            record = run_experiment(settings, corpus, splits, out, hardware, overwrite=overwrite, ranks=ranks)
+            record = run_experiment(settings, corpus, splits, out, hardware, overwrite, ranks)
         if (
             settings.data is not None
             and not is_named_set(settings.data)
@@ -171,7 +169,7 @@ def load(
     if problem := mismatch(chunk, bool | None, "chunk"):
         raise InputError(problem)
     with library_call(quiet):
-        from stance.runs.classifier import Classifier
+        from stance.prediction.classifier import Classifier
 
         return Classifier(as_path(path, "the checkpoint"), device, precision, splitter, pool, quiet, chunk)
 
@@ -191,27 +189,26 @@ def evaluate(
 
 def evaluate_in_full(
     checkpoint: "AnyPath | Classifier", data: Data, split: str | None, options: EvaluateOptions
-) -> "Evaluation":
+) -> Evaluation:
     options = checked(options, EvaluateOptions)
     if split is not None and split not in SPLITS:
         raise InputError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
     with library_call(options.get("quiet", False)):
-        from stance.reports.pages import eval_report
-        from stance.runs.classifier import Classifier, checkpoint_of, reconfigured
-        from stance.runs.evaluation import evaluate_selection, without_long_queries
+        from stance.prediction.classifier import Classifier, predictor_of
+        from stance.prediction.evaluation import evaluate_selection, without_long_queries
 
         if isinstance(checkpoint, Classifier):
-            folder, record = checkpoint_of(checkpoint)
+            folder, record = predictor_of(checkpoint).folder, predictor_of(checkpoint).record
         else:
             folder = as_path(checkpoint, "the checkpoint")
             record = read_finished_run(folder)
         source, table = source_of(data)
         joined = options.get("join") or recorded_settings(record).join
-        inputs = [source, record["data"]["source"], joined]
-        predictions = output_file("--predictions", options.get("predictions"), (".jsonl", ".csv"), inputs, folder)
-        report = output_file("--report", options.get("report"), (".html", ".htm"), inputs, folder)
+        inputs = [source, record["data"]["source"], joined, folder / LOG]
+        predictions = output_file("--predictions", options.get("predictions"), (".jsonl", ".csv"), inputs)
+        report = output_file("--report", options.get("report"), (".html", ".htm"), inputs)
 
-        reading = {name: value for name, value in options.items() if name in READING}
+        reading = options_for(Reading, options)
         if source is not None:
             reading["data"] = source
         if source is None or split is not None:
@@ -224,11 +221,11 @@ def evaluate_in_full(
 
         if not isinstance(checkpoint, Classifier):
             checkpoint = load(folder, device=options.get("device", "auto"), precision="auto")
-        classifier = reconfigured(checkpoint, options)
-        selection = without_long_queries(classifier, selection)
+        predictor = predictor_of(checkpoint).reconfigured(options)
+        selection = without_long_queries(predictor, selection)
         if report and not selection.voted:
             raise InputError("--report compares predictions with votes, and these documents have none. Leave it out")
-        evaluation = evaluate_selection(classifier, selection)
+        evaluation = evaluate_selection(predictor, selection)
         if predictions:
             write_predictions(predictions, selection.entries, evaluation.predictions, record["labels"])
             note(f"wrote {len(selection.entries):,} rows to {predictions}")
@@ -245,7 +242,7 @@ def label(checkpoint: "AnyPath | Classifier", data: Data, **options: Unpack[Labe
 
     With `out`, that file is written first, as the command writes and resumes it.
     """
-    from stance.runs.labelled_file import read_labelled
+    from stance.prediction.labelled_file import read_labelled
 
     labeller, out = label_in_full(checkpoint, data, options)
     return read_labelled(labeller, out) if out else labeller.rows(bool(options.get("quiet")))
@@ -256,20 +253,20 @@ def label_in_full(
 ) -> tuple["Labeller", Path | None]:
     options = checked(options, LabelOptions)
     with library_call(options.get("quiet", False)):
-        from stance.runs.classifier import Classifier, checkpoint_of, hardware_of, reconfigured
-        from stance.runs.labelled_file import write_labelled
-        from stance.runs.labelling import Labeller
+        from stance.prediction.classifier import Classifier, predictor_of
+        from stance.prediction.labelled_file import write_labelled
+        from stance.prediction.labelling import Labeller
         from stance.training.distributed import join_ranks
 
         if not isinstance(checkpoint, Classifier):
             checkpoint = load(checkpoint, device=options.get("device", "auto"), precision="auto")
-        folder, record = checkpoint_of(checkpoint)
-        inputs = [path_of(data), options.get("join"), record["data"]["source"]]
-        out = output_file("--out", options.get("out"), (".csv", ".jsonl"), inputs, folder)
-        labeller = Labeller(reconfigured(checkpoint, {"chunk": True, **options}), data, options)
+        predictor = predictor_of(checkpoint).reconfigured({"chunk": True, **options})
+        inputs = [path_of(data), options.get("join"), predictor.record["data"]["source"], predictor.folder / LOG]
+        out = output_file("--out", options.get("out"), (".csv", ".jsonl"), inputs)
+        labeller = Labeller(predictor, data, options)
         note("\n".join(show_columns(labeller.pairs.columns)))
         if out:
-            with join_ranks(hardware_of(labeller.classifier)[0].device) as ranks:
+            with join_ranks(predictor.hardware.device) as ranks:
                 write_labelled(labeller, out, options, ranks)
         return labeller, out
 
@@ -302,16 +299,18 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
     with library_call(options.get("quiet", False)):
         from stance.studies.conduct import conduct_study
         from stance.studies.folder import STUDY
-        from stance.studies.grid import make_grid, most_demanding, warn_of_grid
+        from stance.studies.grid import VARYING, make_grid, most_demanding, warn_of_grid
 
         check_ours(out, STUDY)
-        settings, table, preset = settings_for(data, options, record=out / STUDY)
+        settings, table, preset = settings_for(data, options, record=out / STUDY, varying=VARYING)
         grid = make_grid(options, preset)
         warn_of_language(settings, (run.model for run in grid))
         warn_of_idle_options(settings, options)
         warn_of_grid(settings, grid)
         corpus, splits = training_data(most_demanding(grid[0].split_settings(settings), grid), table)
-        results = conduct_study(settings, grid, corpus, splits, out, options.get("overwrite", False))
+        with locked(out):
+            results, tested = conduct_study(settings, grid, corpus, splits, out, options.get("overwrite", False))
+            write_study_files(results, tested, settings.data, corpus, out)
         review = ", review.csv and " if results["folds"] else " and "
         note(f"wrote results.json, results.md, results.tex{review}report.html in {out}")
         return results
@@ -325,8 +324,8 @@ def training_data(settings: Settings, table: Table | None) -> tuple[Corpus, Spli
         splits = split_documents(corpus.documents, settings.split_seed, settings.split_by)
     if problem := why_untrainable(corpus, splits, settings):
         raise InputError(problem)
-    if settings.approach == "personal" and not any(document.annotators for document in splits["train"]):
-        raise InputError(f"--approach personal {WHO_VOTED}")
+    if settings.learns_annotators and not any(document.annotators for document in splits["train"]):
+        raise InputError(f"--approach {settings.approach} {WHO_VOTED}")
     note(show_short_audit(audit_corpus(corpus, splits, settings.max_length), corpus.columns))
     if settings.fold and any(document.split for document in corpus.documents):
         warn("the data's own splits are set aside: the folds are drawn from all its documents")

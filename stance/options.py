@@ -5,14 +5,25 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, TypedDict, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Protocol, TypedDict, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from stance.console import silenced
 from stance.errors import InputError
 from stance.files import is_utf8
 from stance.typecheck import mismatch
 
+
+class DataFrame(Protocol):
+    """All that we need of pandas', so that nothing imports it."""
+
+    @property
+    def columns(self) -> Any: ...
+
+    def itertuples(self, index: Any, name: Any) -> Iterable[tuple[Any, ...]]: ...
+
+
 AnyPath = str | os.PathLike[str]
+Data = AnyPath | Iterable[Mapping[str, Any]] | DataFrame | None  # a file, a folder, a named set, rows, or the sample
 Approach = Literal["baseline", "multi", "soft", "disputed", "personal"]
 Options = TypeVar("Options")
 
@@ -183,3 +194,7 @@ def library_call(quiet: bool) -> Iterator[None]:
         for name in set(os.environ) - variables:  # torch sets some when its optimisers are first imported
             if name.startswith(("TORCH", "KMP_", "TRITON_")):
                 del os.environ[name]
+
+
+def path_of(data: Data) -> str | None:
+    return os.fspath(data) if isinstance(data, str | os.PathLike) else None

@@ -9,7 +9,7 @@ import sys
 from itertools import count
 
 from stance.cli.main import main
-from stance.runs import experiment, resume
+from stance.runs import experiment, open_run, resume
 from stance.training import loop
 
 POINTS = {
@@ -37,7 +37,7 @@ if __name__ == "__main__":
     update = loop.update_weights
 
     def timed(state):
-        resume.SAVE_EVERY_SECONDS = 0 if next(steps) % 3 == 0 else 300
+        open_run.SAVE_EVERY_SECONDS = 0 if next(steps) % 3 == 0 else 300
         return update(state)
 
     loop.update_weights = timed

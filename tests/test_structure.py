@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import stance
-from tests.helpers import ROOT, flags_of
+from tests.helpers import ROOT, flags_of, python
 
 
 def test_the_package_imports_no_reference_and_none_of_the_scripts():
@@ -14,7 +14,8 @@ def test_the_package_imports_no_reference_and_none_of_the_scripts():
     assert sources and not [path for path in sources if unwanted.search(path.read_text(encoding="utf-8"))]
 
 
-ORDER = ["data", "text", "scoring", "model", "training", "runs", "reports", "studies", "api", "cli", "__main__"]
+ORDER = ["data", "text", "scoring", "auditing", "findings", "model", "training", "runs", "prediction", "studies"]
+ORDER += ["reports", "api", "cli", "__main__"]
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in sorted((ROOT / "stance").rglob("*.py"))
 }
@@ -47,16 +48,37 @@ def test_a_folder_imports_only_from_those_above_it():
     assert from_formats and all(b.startswith("stance.data.formats") for b in from_formats)
 
 
+def needed_by(*modules):
+    """Directly or not."""
+    needed, waiting = set(), set(modules)
+    while waiting:
+        needed |= waiting
+        waiting = {name for module in waiting & MODULES.keys() for name in imports(module)} - needed
+    return needed
+
+
+def in_folder(*folders):
+    return [module for module in MODULES if module.split(".")[1] in folders]
+
+
+def test_audit_and_findings_involve_no_run():
+    assert max(
+        height(name) for name in needed_by(*in_folder("auditing", "findings")) & MODULES.keys() - {"stance.__init__"}
+    ) == ORDER.index("findings")
+
+
+def test_pages_never_import_torch():
+    result = python("-c", f"import sys, {', '.join(in_folder('reports'))}; print('torch' in sys.modules)")
+    assert result.stdout == "False\n", result.stderr
+
+
 def test_scoring_needs_numpy_alone():
     used = {name for module in MODULES if module.startswith("stance.scoring.") for name in imports(module)}
     assert {name for name in used if not name.startswith("stance.scoring.")} == {"numpy"}
 
 
 def test_the_encoder_needs_only_torch_and_its_neighbours():
-    needed, waiting = set(), {"stance.model.bert"}
-    while waiting:
-        needed |= waiting
-        waiting = {name for module in waiting & MODULES.keys() for name in imports(module)} - needed
+    needed = needed_by("stance.model.bert")
     assert {name for name in needed if not name.startswith("torch")} == {
         f"stance.model.{name}" for name in ("bert", "attention", "kernels", "packed")
     }
@@ -96,15 +118,15 @@ def flags_in(module):
     "modules, commands",
     [
         (r"data\.(formats|labels|cleaning|named)", "train eval audit study chunk label"),
-        (r"data\.pairs|runs\.(labelling|labelled_file)", "label"),
-        (r"runs\.(labelled_corpus|checking|estimating)|reports\.shares_page", "shares"),
-        (r"data\.(?!people|pairs)|runs\.auditing", "train audit study"),
-        (r"data\.people|runs\.people", "audit"),
+        (r"data\.pairs|prediction\.(labelling|labelled_file)", "label"),
+        (r"findings|reports\.shares_page", "shares"),
+        (r"data\.(?!people|pairs)|auditing\.summary", "train audit study"),
+        (r"data\.people|auditing\.crowd", "audit"),
         (r"text\.sentences", "train eval study chunk"),
         (r"model\.(hardware|pretrained)", "train eval study"),
-        (r"runs\.(cautions|classifier|evaluation|outputs|selection)", "eval"),
+        (r"prediction\.(warnings|classifier|predictor|evaluation|selection)|data\.writing", "eval"),
         (r"studies", "study"),
-        (r"text|model|training|runs\.(base_model|checkpoint|experiment|record|resume|settling)", "train study"),
+        (r"text|model|training|runs", "train study"),
     ],
 )
 def test_each_flag_that_a_message_names_is_one_that_its_commands_take(modules, commands):

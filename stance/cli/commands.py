@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from json import dumps
 from pathlib import Path
@@ -13,6 +13,7 @@ from stance import api
 from stance.config import MAX_CHARACTERS, Settings, overridden
 from stance.console import say
 from stance.data.formats.tables import is_data_file
+from stance.data.writing import output_file
 from stance.errors import InputError
 from stance.files import read_text, write_text
 from stance.model.hub import model_folder
@@ -24,7 +25,6 @@ from stance.reports.queries import show_queries
 from stance.reports.shares_page import show_shares
 from stance.reports.terminal import counted, show_audit, show_chunks, show_scores
 from stance.runs.checkpoint import read_finished_run
-from stance.runs.outputs import output_file
 from stance.runs.record import recorded_settings
 from stance.scoring.ratings import in_reading_order
 from stance.text.chunker import Measure
@@ -137,3 +137,15 @@ def run_chunk(file: str, size: int, unit: str, json: bool, **options: object) ->
         else:
             say(show_chunks(name, text, chunks, unit))
     return 0
+
+
+COMMANDS: dict[str, Callable[..., int]] = {
+    "train": run_train,
+    "eval": run_eval,
+    "chunk": run_chunk,
+    "audit": run_audit,
+    "study": run_study,
+    "label": run_label,
+    "shares": run_shares,
+    "explain": run_explain,
+}

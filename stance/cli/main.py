@@ -17,8 +17,17 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe cannot spell every character
     limit_kernel_cache()
-    with warnings_as_lines():
-        status = run_command(argv)
+    command = ""
+    try:
+        with warnings_as_lines():
+            flags = vars(build_parser().parse_args(argv))
+            command = flags.pop("command")
+            from stance.cli.commands import COMMANDS  # late, so that --help is instant
+
+            status = COMMANDS[command](**flags)
+        sys.stdout.flush()
+    except (KeyboardInterrupt, InputError, OSError, RuntimeError, MemoryError) as error:
+        status = report_failure(error, command)
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -27,37 +36,29 @@ def main(argv: list[str] | None = None) -> int:
     return status
 
 
-def run_command(argv: list[str] | None) -> int:
-    command = ""
-    try:
-        flags = vars(build_parser().parse_args(argv))
-        command = flags.pop("command")
-        from stance.cli import commands  # late, so that --help is instant
-
-        status = getattr(commands, f"run_{command}")(**flags)
-        sys.stdout.flush()
-        return status
-    except Stopped as stop:
-        return 128 + stop.signal_number
-    except KeyboardInterrupt:
+def report_failure(error: BaseException, command: str) -> int:
+    """Returns the exit status. What is no mistake of the user's is raised again."""
+    if isinstance(error, Stopped):
+        return 128 + error.signal_number
+    if isinstance(error, KeyboardInterrupt):
         tell("\ninterrupted")
         return 130
-    except BrokenPipeError:  # as after `| head`
+    if isinstance(error, BrokenPipeError):  # as after `| head`
         return 141
-    except (InputError, OSError) as error:
+    if isinstance(error, InputError | OSError):
         message = str(error)
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
+    elif not is_out_of_memory(error):
+        raise error
+    elif command in ("train", "eval", "study", "label"):
+        message = "out of memory. Give a smaller --micro-batch-tokens, another --device, or less data"
+    else:
         message = "out of memory. The data is read whole, so give a smaller file"
-        if command in ("train", "eval", "study", "label"):
-            message = "out of memory. Give a smaller --micro-batch-tokens, another --device, or less data"
     if os.environ.get("LOCAL_RANK", "0") == "0":  # under torchrun, once for each machine
         tell(f"error: {message}")
     return 2
 
 
-def is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or "out of memory" in str(error) or "allocate memory" in str(error)
 
 

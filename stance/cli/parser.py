@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from stance import __version__
-from stance.config import APPROACHES, POOLS, READING, SETTING_NAMES, SPLITS, Settings, dashed
+from stance.config import APPROACHES, POOLS, SPLITS, Compute, Reading, Settings, dashed, names_in
 from stance.errors import InputError, listed, warn
 
-COMPUTING = ("device", "precision", "micro_batch_tokens", "chunk", "splitter")
+READING, COMPUTING = names_in(Reading), [*names_in(Compute), "chunk", "splitter"]
 AS_TRAINING = "what finds sentences (default: what training used)"
 SELECTS_DATA = ("data", *READING, "split", "split_seed", "split_by", "fold", "max_doc_words", "annotators", "group_by")
 
@@ -63,7 +63,7 @@ def build_parser() -> Parser:
     train = command("train", "Fine-tune an encoder on annotators' votes. The same command again resumes.")
     train.add_argument("--out", type=Path, default=Path("ckpt"), help="the checkpoint folder (default: ckpt)")
     train.add_argument("--overwrite", action="store_true", help="replace a different run in --out")
-    add_settings(train, SETTING_NAMES)
+    add_settings(train, names_in(Settings))
 
     evaluate = command("eval", "Score a checkpoint, or label new documents with it.")
     evaluate.add_argument("checkpoint", type=Path, help="the folder that train wrote")
@@ -104,7 +104,7 @@ def build_parser() -> Parser:
     study.add_argument("--lrs", nargs="+", type=float, metavar="LR", help="rates to choose from, on validation alone")
     lists = {"model": "models", "approach": "approaches", "seed": "seeds", "lr": "lrs", "chunk": "chunking yes"}
     helps = {name: f"short for --{many}, with one value" for name, many in lists.items()}
-    add_settings(study, set(SETTING_NAMES) - {"fold"}, **helps)
+    add_settings(study, set(names_in(Settings)) - {"fold"}, **helps)
 
     label = command("label", "Label every row of a corpus of any size. The same command again resumes.")
     label.add_argument("checkpoint", type=Path, help="the folder that train wrote")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from functools import cache
 
-from stance.config import MAX_LABELS, Settings
+from stance.config import MAX_LABELS, Reading
 from stance.data.formats.cells import spell
 from stance.data.formats.rows import Row, Vote, ticked
 from stance.data.formats.votes import SEVERAL_CHOICES
@@ -18,7 +18,7 @@ JOINER = re.compile(r"-?[#|,;+/&]-?(?=\D)|-?[#|,;+/&]|-")
 SURE_JOINER = re.compile(r"[#|]")
 
 
-def relabel(rows: list[Row], settings: Settings, optional: Collection[str] = ()) -> tuple[list[Row], Counter[str]]:
+def relabel(rows: list[Row], settings: Reading, optional: Collection[str] = ()) -> tuple[list[Row], Counter[str]]:
     """The rows with their final labels, and the votes that no longer count, by reason."""
     labels = {label for vote in {vote for row in rows for vote in row.votes} for label in vote.labels}
     renames = label_map(settings.map_labels or [])

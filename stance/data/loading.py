@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from stance.config import MAX_LABELS, READING, Settings, dashed
+from stance.config import MAX_LABELS, Dataset, Reading, dashed, names_in
 from stance.data.cleaning import Corpus, clean
 from stance.data.formats.cells import plain
 from stance.data.formats.columns import OR_COUNTS, named
@@ -19,7 +19,7 @@ from stance.data.splits import Splits
 from stance.errors import InputError, listed, warn
 
 
-def read_source(settings: Settings, table: Table | None = None, optional: Collection[str] = ()) -> Source:
+def read_source(settings: Dataset, table: Table | None = None, optional: Collection[str] = ()) -> Source:
     """`table` has the rows, where they came from memory. The settings in `optional` apply only where they fit."""
     if table is not None:
         source = read_rows(table, settings, optional)
@@ -37,11 +37,11 @@ def read_source(settings: Settings, table: Table | None = None, optional: Collec
     return source
 
 
-def read_built_in(settings: Settings, optional: Collection[str]) -> Source:
+def read_built_in(settings: Dataset, optional: Collection[str]) -> Source:
     """A named set or the sample. --skip takes a row's id, query, text or split, and a set's own columns."""
     name = settings.data or "the sample"
-    for setting in set(READING) - {"skip", "map_labels", *optional}:
-        if getattr(settings, setting) != getattr(Settings, setting):
+    for setting in set(names_in(Reading)) - {"skip", "map_labels", *optional}:
+        if getattr(settings, setting) != getattr(Dataset, setting):
             raise InputError(f"{dashed(setting)} is for your own files, not for {name}")
     header, rules = ["id", "query", "text", "split"], settings.skip or []
     on_own_columns = [rule for rule in rules if plain(split_pattern(rule)[0]) not in header and "skip" not in optional]
@@ -59,7 +59,7 @@ def read_built_in(settings: Settings, optional: Collection[str]) -> Source:
 
 
 def load_corpus(
-    settings: Settings, table: Table | None = None, *, keep_unvoted: bool = False, optional: Collection[str] = ()
+    settings: Dataset, table: Table | None = None, *, keep_unvoted: bool = False, optional: Collection[str] = ()
 ) -> Corpus:
     source = read_source(settings, table, optional)
     has_votes = not source.columns or any("votes" in roles or "counts" in roles for roles in source.columns.values())
@@ -80,7 +80,7 @@ def load_corpus(
     return corpus
 
 
-def why_untrainable(corpus: Corpus, splits: Splits, settings: Settings) -> str | None:
+def why_untrainable(corpus: Corpus, splits: Splits, settings: Dataset) -> str | None:
     if not corpus.documents:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items())
         ways = {

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from stance.config import Settings
+from stance.config import Reading
 from stance.console import note
 from stance.data.formats.cells import as_label
 from stance.data.formats.columns import known_names, named
@@ -40,7 +40,7 @@ FRAME_QUESTIONS = {  # the six well-balanced questions of the Narrative Frames c
 
 def read_gwsd(folder: Path, skip: list[str], with_people: bool = False) -> Source:
     """Rows whose sent_id starts with 's' are attention checks. Upstream has a test set and no validation set."""
-    settings = Settings(query="Climate change is a serious concern", ignore_columns=["sent_id"], skip=skip)
+    settings = Reading(query="Climate change is a serious concern", ignore_columns=["sent_id"], skip=skip)
     table, _, _ = skip_lines(read_table(folder / "GWSD.tsv", settings.encoding, known_names(settings)), ["sent_id=s*"])
     held_out = dict(
         zip((line.number for line in table.lines), table.column(table.header.index("in_held_out_test")), strict=True)
@@ -68,7 +68,7 @@ def with_workers(rows: list[Row], table: Table) -> list[Row]:
 def read_lewidi(name: str, folder: Path, skip: list[str]) -> Source:
     names = {"train": "train", "val": "dev", "test": "test"}
     files = {split: folder / f"{name}_{part}.json" for split, part in names.items()}
-    return read_split_files(files, Settings(skip=skip))
+    return read_split_files(files, Reading(skip=skip))
 
 
 def read_narrative_frames(folder: Path, skip: list[str]) -> Source:

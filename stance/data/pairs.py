@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stance.config import MAX_CHARACTERS, Settings
+from stance.config import MAX_CHARACTERS, Reading
 from stance.data.formats.cells import plain
 from stance.data.formats.columns import find_columns, flagged_names, known_names, named, names_of
 from stance.data.formats.platforms import platform_of
@@ -34,11 +34,11 @@ class Pair(NamedTuple):
 class Pairs:
     """Every row, in order, each time that it is iterated. The settings in `optional` apply only where they fit."""
 
-    def __init__(self, data: object, settings: Settings, optional: Collection[str] = ()) -> None:
+    def __init__(self, data: object, settings: Reading, optional: Collection[str] = ()) -> None:
         known = known_names(settings)
         if isinstance(data, str) and is_named_set(data):
             self.stream = named_stream(data)
-            settings = replace(settings, **{name: getattr(Settings, name) for name in optional})
+            settings = replace(settings, **{name: getattr(Reading, name) for name in optional})
         else:
             self.stream = open_stream(data, settings.encoding, known)
         if settings.join is not None:
@@ -89,7 +89,7 @@ def named_stream(name: str) -> Stream:
     return table_stream(Table(name, ["id", "query", "text", "split"], lines), has_gaps=False)
 
 
-def joined(stream: Stream, settings: Settings, known: set[str]) -> Stream:
+def joined(stream: Stream, settings: Reading, known: set[str]) -> Stream:
     """The other table is held in memory."""
     other = read_table(Path(str(settings.join)), settings.encoding, (known | set(map(plain, stream.header))) - {""})
     join = plan_join(stream.table(), other, settings.ignore_columns or [])

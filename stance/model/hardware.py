@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import torch
 
-from stance.config import Settings
+from stance.config import Compute
 from stance.errors import InputError
-from stance.model.kinds import EncoderConfig
+from stance.model.encoder import EncoderConfig
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -42,7 +42,7 @@ class Hardware:
         return self.token_budget(config)
 
 
-def choose_hardware(settings: Settings) -> Hardware:
+def choose_hardware(settings: Compute) -> Hardware:
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     kind = settings.device
     if kind == "auto":

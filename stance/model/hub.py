@@ -24,6 +24,11 @@ MODEL_FILES = ("config.json", "tokenizer.json", "model.safetensors")
 STAND_INS = {"model.safetensors": "pytorch_model.bin"}
 
 
+def hub_name(model: str) -> str:
+    """A short name in full. Any other name, or a folder, stays as it is."""
+    return MODELS.get(model, model)
+
+
 def is_local(model: str) -> bool:
     return model not in MODELS and Path(model).is_dir()
 
@@ -52,7 +57,7 @@ def model_folder(model: str, files: tuple[str, ...] = MODEL_FILES, commit: str |
     from huggingface_hub import hf_hub_download
 
     with suppress(OSError, ValueError):
-        cached = Path(hf_hub_download(MODELS.get(model, model), files[0], revision=commit, local_files_only=True))
+        cached = Path(hf_hub_download(hub_name(model), files[0], revision=commit, local_files_only=True))
         if not lacking(cached.parent):
             return cached.parent
     for file in files:
@@ -60,7 +65,7 @@ def model_folder(model: str, files: tuple[str, ...] = MODEL_FILES, commit: str |
         commit = commit_of(path.parent)  # `main` may move between two files
         if file == "config.json":
             check_kind(read_json(path).get("model_type"), model)  # before the large download
-            note(f"fetching {MODELS.get(model, model)}")
+            note(f"fetching {hub_name(model)}")
     return path.parent
 
 
@@ -72,7 +77,7 @@ def fetch_file(model: str, names: list[str], commit: str | None) -> Path:
     for name in names:
         try:
             with quiet_hub():
-                return Path(hf_hub_download(MODELS.get(model, model), name, revision=commit, tqdm_class=bar_class()))
+                return Path(hf_hub_download(hub_name(model), name, revision=commit, tqdm_class=bar_class()))
         except Exception as error:  # the hub's errors and its HTTP client's share no narrower base
             errors.append(error)
     problem = hub_problem(errors[0], commit)

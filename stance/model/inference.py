@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from stance.console import progress_bar
+from stance.errors import InputError
 from stance.model.batching import micro_batches, pack
+from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware
-from stance.model.kinds import Encoder
 from stance.text.passages import Passage
 
 
@@ -45,3 +46,10 @@ def features_of(model: Encoder, summaries: Tensor, hardware: Hardware) -> np.nda
     model.eval()
     with hardware.autocast():
         return model.features(summaries.to(hardware.device)).float().cpu().numpy()
+
+
+def check_numbers(probabilities: list[np.ndarray], precision: str) -> list[np.ndarray]:
+    if any(np.isnan(by_chunk).any() for by_chunk in probabilities):
+        way_out = "Its weights are damaged: restore them" if precision == "fp32" else "Try --precision fp32"
+        raise InputError(f"the model's output is NaN in {precision}. {way_out}")
+    return probabilities

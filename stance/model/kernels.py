@@ -3,7 +3,6 @@
 docs/performance.md says what each is worth.
 """
 
-import math
 from collections.abc import Mapping
 
 import torch
@@ -13,33 +12,16 @@ from torch import Tensor, nn
 from stance.model.packed import Packed
 
 
-def attend_on_cpu(q: Tensor, k: Tensor, v: Tensor, rate: float) -> Tensor:
-    """`attend`, by torch's fused kernel or by plain products, whichever is faster. That kernel has no dropout."""
+def torchs_kernel_pays(q: Tensor) -> bool:
+    """Over plain products, for one sequence of (H, L, D)."""
     length = q.shape[1]
     suits_products = 64 <= length <= 512 if q.requires_grad else length >= 200  # training keeps the (H, L, L) weights
-    if rate == 0 and not (products_pay(q) and suits_products):
-        return F.scaled_dot_product_attention(q[None], k[None], v[None])[0]
-    if rate > 0 or length <= 512:
-        return attend_by_products(q, k, v, rate)
-    pairs_of_heads = zip(q.split(2), k.split(2), v.split(2), strict=True)  # whose weights fit the cache
-    return torch.cat([attend_by_products(*pair, rate) for pair in pairs_of_heads])
+    return q.is_cpu and not (products_pay(q) and suits_products)
 
 
 def products_pay(q: Tensor) -> bool:
     """On AMD processors, torch's fused attention leaves the bf16 instructions unused."""
     return AS_CONVOLUTION and q.is_cpu and q.dtype == torch.bfloat16
-
-
-def attend_by_products(q: Tensor, k: Tensor, v: Tensor, rate: float, allowed: Tensor | None = None) -> Tensor:
-    """With few passes over the (..., L, L) weights: both scalings go to the far smaller q and result."""
-    scores = (q * q.shape[-1] ** -0.5) @ k.mT
-    if allowed is not None:
-        scores = scores.add_(scores.new_zeros(allowed.shape).masked_fill_(~allowed, -math.inf))
-    weights = scores.softmax(-1)
-    if rate == 0:
-        return weights @ v
-    kept = weights * keep_mask(weights, rate)
-    return (kept @ v) / (1 - rate)
 
 
 def fused_attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float) -> Tensor:
@@ -90,6 +72,8 @@ def dropout(x: Tensor, rate: float) -> Tensor:
 
 def keep_mask(x: Tensor, rate: float) -> Tensor:
     """1 with probability 1 - rate, to within 2^-17, else 0. A CPU draws slowly, so one draw serves four values."""
+    if not x.is_cpu:
+        return torch.rand(x.shape, device=x.device) >= rate
     draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
     numbers = draws.view(torch.int16)[: x.numel()].view(x.shape)  # uniform in [-2^15, 2^15)
     keep = numbers >= round(rate * 2**16) - 2**15

@@ -4,19 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stance.model.bert import BERT_NEEDS, BERT_RENAMES, ROBERTA_RENAMES, Bert, BertConfig, read_bert_config
-from stance.model.deberta import DEBERTA_NEEDS, DEBERTA_RENAMES, Deberta, DebertaConfig, read_deberta_config
+from stance.model.bert import BERT_NEEDS, BERT_RENAMES, ROBERTA_RENAMES, Bert, read_bert_config
+from stance.model.deberta import DEBERTA_NEEDS, DEBERTA_RENAMES, Deberta, read_deberta_config
 from stance.model.distilbert import DISTILBERT_NEEDS, DISTILBERT_RENAMES, read_distilbert_config
+from stance.model.encoder import Encoder, EncoderConfig
 from stance.model.modernbert import (
     MODERNBERT_NEEDS,
     MODERNBERT_RENAMES,
     ModernBert,
-    ModernBertConfig,
     read_modernbert_config,
 )
-
-Encoder = Bert | Deberta | ModernBert
-EncoderConfig = BertConfig | DebertaConfig | ModernBertConfig
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stance.model.attention import attention
-from stance.model.kernels import Embedding, Linear, attend_by_products, dropout, products_pay
+from stance.model.attention import attend, attention
+from stance.model.kernels import Embedding, Linear, dropout, products_pay
 from stance.model.packed import Packed
 
 
@@ -89,7 +89,7 @@ def window_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, rate: float)
     queries = F.pad(q, (0, 0, 0, 0, 0, -len(q) % reach)).unflatten(0, (-1, reach)).transpose(1, 2)
     keys, values = (Neighbourhoods.apply(x, reach, 0).transpose(1, 2) for x in (k, v))
     if products_pay(q):
-        attended = attend_by_products(queries, keys, values, rate, mask)
+        attended = attend(queries, keys, values, rate, mask)
     else:
         attended = F.scaled_dot_product_attention(queries, keys, values, mask, rate)  # (T / W, H, W, D)
     return attended.transpose(1, 2).flatten(0, 1)[: len(q)]

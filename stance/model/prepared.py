@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from stance.model import kernels
+from stance.model.encoder import Encoder
 from stance.model.hardware import DTYPES, Hardware, has_bf16
-from stance.model.kinds import Encoder
 
 USUAL_TOKENS = 512  # what the layout is chosen for; any number works
 

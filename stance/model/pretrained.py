@@ -15,8 +15,9 @@ from torch.overrides import TorchFunctionMode
 
 from stance.errors import InputError, listed
 from stance.files import read_json, replacing, write_json, write_text
+from stance.model.encoder import Encoder, EncoderConfig
 from stance.model.hub import check_kind, weights_file
-from stance.model.kinds import KINDS, Encoder, EncoderConfig, Kind
+from stance.model.kinds import KINDS, Kind
 from stance.text.tokenizer import Tokenizer
 from stance.typecheck import mismatch
 

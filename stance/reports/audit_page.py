@@ -5,14 +5,14 @@ from collections import Counter
 from itertools import islice
 from pathlib import PurePath
 
+from stance.auditing.crowd import AnnotatorRecord, Crowd, GroupRecord, Lean
+from stance.auditing.summary import Audit
 from stance.data.sample import NOTICE
 from stance.errors import listed
 from stance.reports.labels import MOST_LABELS, labels_section
 from stance.reports.markup import INK, Markup, colour, interval_mark, page, panels, section, table, tag
 from stance.reports.people import PERSPECTIVE, annotator_rows, annotator_summary, is_clear, lean_in_points, unusual
 from stance.reports.terminal import commonest_labels, counted, every_count, show_agreement
-from stance.runs.auditing import Audit
-from stance.runs.people import AnnotatorRecord, Crowd, GroupRecord, Lean
 from stance.scoring.ratings import in_reading_order
 
 MOST_DOTS, MOST_ROWS, MOST_DISPUTED, MOST_CHARACTERS = 2000, 12, 15, 700

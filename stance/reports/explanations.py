@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Iterator
 
 from stance.console import printable
+from stance.prediction.explaining import Explanation
 from stance.reports.markup import INK, bars, page, section, tag
 from stance.reports.terminal import MOST_BARS, commonest_labels
-from stance.runs.explaining import Explanation
 
 FOR, AGAINST = (0, 114, 178), (213, 94, 0)  # blue and orange
 FULL_SHADE = 0.05  # the least effect that gets the darkest shade, so that tiny ones never look strong

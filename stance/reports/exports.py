@@ -3,10 +3,10 @@
 import re
 
 from stance.reports import tables
-from stance.reports.findings import CLEAR, caveats, findings
-from stance.reports.results import Results
+from stance.reports.conclusions import CLEAR, caveats, findings
 from stance.reports.tables import Rows
 from stance.reports.terminal import AGAINST_VOTES, ON_A_SCALE, TABLE_1
+from stance.studies.results import Results
 
 MAIN_COLUMNS = TABLE_1 | {key: AGAINST_VOTES[key] for key in ("cross_entropy", "entropy_correlation")}
 MOST_QUERIES = 20

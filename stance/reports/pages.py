@@ -8,17 +8,17 @@ import numpy as np
 
 from stance.data.cleaning import Corpus
 from stance.data.documents import Document
+from stance.prediction.outcomes import Evaluation, outcomes_of
 from stance.reports import tables
-from stance.reports.findings import caveats, findings, mean_of
+from stance.reports.conclusions import caveats, findings, mean_of
 from stance.reports.labels import MOST_LABELS, labels_section
 from stance.reports.markup import INK, Markup, bars, colour, interval_mark, page, panels, scatter, section, table, tag
-from stance.reports.results import Comparison, Results, ScoredRun, build_results
 from stance.reports.tables import by_level, has_seeds, systems
 from stance.reports.terminal import AGAINST_VOTES, ON_A_SCALE, TABLE_1, counted, figure
-from stance.runs.evaluation import Evaluation, outcomes_of
 from stance.scoring.calibration import reliability
 from stance.scoring.pooling import Prediction
 from stance.scoring.ratings import in_reading_order
+from stance.studies.results import Comparison, Results, ScoredRun, build_results
 
 # A report stays readable, and small, whatever the data. The JSON has everything.
 MOST_QUERIES, MOST_POINTS, MOST_DOCUMENTS, MOST_CHUNKS = 100, 500, 3, 12

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from stance.auditing.crowd import AnnotatorRecord, Lean
+from stance.auditing.summary import Audit
 from stance.errors import shortened
 from stance.reports.terminal import columns, commonest_labels
-from stance.runs.auditing import Audit
-from stance.runs.people import AnnotatorRecord, Lean
 from stance.scoring.outliers import LEAST_VOTES
 
 MOST_NAMED, MOST_GROUPS, MOST_LEANS = 8, 12, 4

@@ -5,9 +5,9 @@ from collections import Counter
 from itertools import groupby
 
 from stance.errors import shortened
+from stance.findings.estimating import Share
 from stance.reports.markup import Markup, colour, page, percent, section, table, tag
 from stance.reports.terminal import MOST_BARS, columns, commonest_labels
-from stance.runs.estimating import Share
 from stance.scoring.prevalence import LEAST_CHECKED
 from stance.scoring.ratings import in_reading_order
 

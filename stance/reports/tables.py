@@ -4,9 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from stance.reports.results import Comparison, Results, RunName, ScoredRun
+from stance.config import learns_annotators
 from stance.reports.terminal import AGAINST_VOTES, BY_VOTE, TABLE_1, figure
 from stance.scoring.summary import AGREEMENT_LEVELS, headline_figure
+from stance.studies.results import Comparison, Results, RunName, ScoredRun
 
 Rows = list[list[str]]  # the first is the header
 COLUMNS = TABLE_1 | AGAINST_VOTES | {"calibrated_cross_entropy": "Calibrated cross-entropy"}
@@ -59,7 +60,7 @@ def score_rows(results: Results, columns: dict[str, str]) -> Rows:
 
 def vote_rows(results: Results) -> Rows:
     """Over single votes, which is where `personal` differs from `soft`."""
-    if all(run["approach"] != "personal" for run in results["runs"]):
+    if not any(learns_annotators(run["approach"]) for run in results["runs"]):
         return []
     return [["System", "Accuracy per vote", "Cross-entropy per vote"]] + [
         [name, *(spread(key, [headline_figure(run["metrics"], key) for run in runs]) for key in BY_VOTE)]

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
-from stance.config import Settings
+from stance.auditing.summary import Audit
+from stance.config import Recipe
 from stance.data.formats.rows import Columns
 from stance.errors import listed, shortened
-from stance.runs.auditing import Audit
 from stance.scoring.ratings import in_reading_order
 from stance.scoring.summary import Scores, headline_figure
 from stance.text.chunker import Chunk
@@ -58,7 +58,7 @@ def every_count(counts: dict[str, int]) -> str:
     return counted(counts, width=1000)
 
 
-def show_scores(metrics: Scores, settings: Settings) -> str:
+def show_scores(metrics: Scores, settings: Recipe) -> str:
     def rows(keys: dict[str, str], heads: list[str], cells: list[str]) -> str:
         intervals = [""] * (len(heads) - 1) + ["95% interval"] + [span(key, metrics["intervals"][key]) for key in keys]
         return columns(
@@ -70,7 +70,7 @@ def show_scores(metrics: Scores, settings: Settings) -> str:
         )
 
     run = [settings.approach, settings.model, "yes" if settings.chunk else "no"]
-    by_vote = [rows(BY_VOTE, [""], ["each vote, for its annotator"])] if settings.approach == "personal" else []
+    by_vote = [rows(BY_VOTE, [""], ["each vote, for its annotator"])] if settings.learns_annotators else []
     as_ratings = [rows(ON_A_SCALE, [""], ["as ratings"])] if "mae" in metrics else []
     return "\n\n".join([
         rows(TABLE_1, ["Approach", "Model", "Chunking"], run),

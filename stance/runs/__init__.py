@@ -1,1 +1,1 @@
-"""A run's folder and its use: training into it, resuming, predicting and evaluating."""
+"""Training into a folder: its record, saving and resuming."""

@@ -2,15 +2,14 @@
 
 from pathlib import Path
 
-from stance.config import MODELS
 from stance.files import sha256_of
-from stance.model.hub import commit_of, is_local, weights_file
+from stance.model.hub import commit_of, hub_name, is_local, weights_file
 from stance.runs.record import BaseModelRecord
 
 
 def describe_base(model: str, folder: Path) -> BaseModelRecord:
     """The hub's commit says which weights they are. A folder has only its files to say so."""
-    record = BaseModelRecord(name=MODELS.get(model, model), commit=commit_of(folder))
+    record = BaseModelRecord(name=hub_name(model), commit=commit_of(folder))
     if is_local(model):
         paths = [folder / "config.json", folder / "tokenizer.json", weights_file(folder)]
         record["files"] = {path.name: sha256_of(path) for path in paths if path.is_file()}

@@ -5,14 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from stance.config import Settings
+from stance.console import note
 from stance.data.cleaning import Corpus
 from stance.errors import InputError, listed
-from stance.files import check_writable, contents, locked, read_json
+from stance.files import check_writable, contents, locked, read_json, write_json
 from stance.runs.base_model import base_differences
 from stance.runs.record import RunRecord, check_fits_corpus, differences, read_record, recorded_settings
+from stance.scoring.personal import Departure
+from stance.typecheck import mismatch
 
 RUN, STATE, LOG, WEIGHTS = "run.json", "state.safetensors", "log.jsonl", "model.safetensors"
 ANNOTATORS = "annotators.json"
@@ -94,3 +98,23 @@ def claimed(out: Path, settings: Settings, corpus: Corpus, overwrite: bool) -> I
             if earlier["finished"]:
                 (out / STATE).unlink(missing_ok=True)  # where a kill came just before this, the last act of a run
             yield earlier
+
+
+def read_departures(folder: Path, labels: list[str]) -> dict[str, Departure]:
+    """None are there unless the approach was `personal`; the file may also be removed, to share the model."""
+    if not (folder / ANNOTATORS).exists():
+        return {}
+    stored = read_json(folder / ANNOTATORS)
+    problem = mismatch(stored, dict[str, Departure], "the file")
+    for departure in [] if problem else stored.values():
+        if len(departure["offset"]) != len(labels) or not np.isfinite([departure["scale"], *departure["offset"]]).all():
+            problem = "an annotator's numbers do not fit the labels"
+    if problem:
+        raise InputError(f"{folder / ANNOTATORS} is damaged: {problem}. Restore it, or remove it for the shared model")
+    return dict(stored)
+
+
+def write_departures(folder: Path, departures: dict[str, Departure]) -> None:
+    if departures:
+        write_json(folder / ANNOTATORS, departures)
+        note(f"{folder / ANNOTATORS} holds the ids and departures of {len(departures):,} annotators")

@@ -4,13 +4,13 @@ import math
 import platform
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from importlib import metadata
 from pathlib import Path
 from typing import NotRequired, TypedDict, TypeVar, cast, get_type_hints
 
 from stance import __version__
-from stance.config import BEYOND_THE_PAPER, IN_MEMORY, SPLITS, Settings, dashed, overridden
+from stance.config import IN_MEMORY, SPLITS, Compute, Settings, dashed, names_in, overridden
 from stance.data.cleaning import Corpus
 from stance.data.documents import Document, digest, vote_counts
 from stance.data.named import is_named_set
@@ -23,11 +23,11 @@ from stance.typecheck import mismatch
 # Work has the oldest format whose releases would not misread it. Format 2 has settings beyond the paper's, or segment
 # ids that are the tokenizer's and not BERT's. Format 3 has a setting that format 2 lacks.
 NEWEST_FORMAT = 3
-FORMAT_OF_SETTING = dict.fromkeys(BEYOND_THE_PAPER, 2) | {"freeze_lower_half": 3}
+FORMAT_OF_SETTING = {s.name: s.metadata["format"] for s in fields(Settings) if s.metadata["format"] > 1}
 PACKAGES = ("torch", "tokenizers", "safetensors", "huggingface_hub", "numpy", "stanza")
 # A run may resume on other hardware, and its data may have moved: the fingerprint vouches for that.
 # A recipe is only a name for other settings.
-FREE_TO_CHANGE = ("recipe", "data", "join", "encoding", "device", "precision", "micro_batch_tokens")
+FREE_TO_CHANGE = ("recipe", "data", "join", "encoding", *names_in(Compute))
 
 FIRST_SETTINGS = (  # every release records these; a later one that is missing had its default
     "data approach chunk model epochs batch_size lr max_length max_steps break_ties overlap splitter language seed "
@@ -92,7 +92,6 @@ def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: st
         source = str(Path(source).absolute())
     if settings.join is not None:
         settings = replace(settings, join=str(Path(settings.join).absolute()))
-    packages = {name: found.version for name in PACKAGES for found in metadata.distributions(name=name)}
     return WorkRecord(
         format=max(format, format_for(settings)),
         settings=asdict(settings),
@@ -100,13 +99,18 @@ def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: st
         data=DataRecord(source=source, fingerprint=corpus.fingerprint, voters=corpus.voters),
         train_votes=vote_counts(splits["train"], corpus.labels).sum(0).astype(int).tolist(),
         has_queries=any(document.query for document in corpus.documents),
-        versions={"stance": __version__, "python": platform.python_version()} | packages,
+        versions=versions(),
         splits={split: [document.id for document in documents] for split, documents in splits.items()},
         trained_on=sorted(document.key for document in splits["train"]),
         queries=sorted({digest(document.query) for document in splits["train"]}),
         query_votes=query_votes(splits["train"]),
         splitter=splitter,
     )
+
+
+def versions() -> dict[str, str]:
+    packages = {name: found.version for name in PACKAGES for found in metadata.distributions(name=name)}
+    return {"stance": __version__, "python": platform.python_version()} | packages
 
 
 def query_votes(documents: list[Document]) -> QueryVotes:
@@ -124,30 +128,20 @@ def format_for(settings: Settings) -> int:
 
 
 def goes_beyond_the_paper(settings: Settings) -> bool:
-    return any(getattr(settings, name) != getattr(Settings, name) for name in BEYOND_THE_PAPER)
+    return any(getattr(settings, name) != getattr(Settings, name) for name in FORMAT_OF_SETTING)
 
 
-def run_record(
-    work: WorkRecord,
-    base_model: BaseModelRecord,
-    steps: int,
-    hardware: HardwareRecord,
-    best: EpochLog | None = None,
-    temperature: float = 1.0,
-) -> RunRecord:
-    """With its best epoch, a run is finished."""
-    record = RunRecord(
+def run_record(work: WorkRecord, base_model: BaseModelRecord, steps: int, hardware: HardwareRecord) -> RunRecord:
+    """As a run begins."""
+    return RunRecord(
         **work,
-        finished=best is not None,
+        finished=False,
         base_model=base_model,
         steps=steps,
         hardware=hardware,
         text_first=bool(work["settings"]["text_first"]),
-        temperature=temperature,
+        temperature=1.0,
     )
-    if best is not None:
-        record["best"] = best
-    return record
 
 
 def read_record(path: Path, kind: type[Stored]) -> Stored:
@@ -215,7 +209,7 @@ def differences(earlier: WorkRecord, settings: Settings, corpus: Corpus, varying
     if earlier["data"]["fingerprint"] != corpus.fingerprint:
         source = earlier["data"]["source"] or "the sample"
         found.append(f"the data differs from what was read from {source} then{reading_news(earlier, corpus)}")
-    elif settings.approach == "personal" and voters_differ(earlier, corpus):
+    elif settings.learns_annotators and voters_differ(earlier, corpus):
         found.append("who gave which vote has changed")
     return found
 

@@ -1,10 +1,6 @@
-"""Saving a run as it goes, so that the same command takes it up again after a kill."""
+"""The state file, from which the same command takes a run up again after a kill."""
 
 import json
-import signal
-import time
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import TypedDict
 
@@ -12,21 +8,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from stance.console import note
-from stance.errors import InputError, Stopped
-from stance.files import replacing, write_json, write_text
-from stance.model.pretrained import save_description, save_weights
-from stance.runs.checkpoint import LOG, RUN, RUN_FILES, STATE
-from stance.runs.record import RunRecord, recorded_settings
-from stance.runs.signals import deferred_signals
-from stance.text.tokenizer import Tokenizer
-from stance.training.distributed import Ranks
+from stance.errors import InputError
+from stance.files import replacing, write_text
+from stance.model.pretrained import save_weights
+from stance.runs.checkpoint import LOG, STATE
 from stance.training.log import EpochLog, best_epoch
 from stance.training.loop import State
 from stance.training.shortcuts import UsedWords
 from stance.typecheck import mismatch
-
-SAVE_EVERY_SECONDS = 300
 
 
 class Progress(TypedDict):
@@ -40,40 +29,6 @@ class Progress(TypedDict):
 
 Moments = dict[int, dict[str, Tensor]]  # the optimiser's, by a parameter's number
 Saved = tuple[dict[str, Tensor], Progress]
-
-
-def begin(state: State, record: RunRecord, base: Path, out: Path) -> None:
-    """In this order, a kill at any point leaves a folder that says truly what it holds."""
-    from_the_start = state.step == 0 and not state.log
-    if from_the_start:
-        (out / STATE).unlink(missing_ok=True)
-    write_json(out / RUN, record)
-    if from_the_start:
-        for name in RUN_FILES:
-            (out / name).unlink(missing_ok=True)
-    max_length = recorded_settings(record).max_length
-    save_description(base, Tokenizer(base / "tokenizer.json"), record["labels"], max_length, out)
-    publish(state, out)
-
-
-def keep_saving(steps: Iterator[State], total: int, out: Path, ranks: Ranks) -> None:
-    """Take the steps, saving after each epoch, every few minutes, and before a signal stops the run."""
-    with deferred_signals() as signals:
-        saved = time.monotonic()
-        for state in steps:
-            stopping = ranks.any(bool(signals))
-            if stopping or state.just_validated or ranks.any(time.monotonic() - saved > SAVE_EVERY_SECONDS):
-                ranks.on_rank_zero(partial(save_state, state, out, with_optimizer=state.step < total))
-                saved = time.monotonic()
-            if stopping:
-                note(f"\nsaved after step {state.step}; the same command resumes")
-                ranks.sum(0)  # torchrun ends every process once one exits, so wait until that is said
-                raise Stopped(max(signals, default=signal.SIGTERM))
-
-
-def finish(record: RunRecord, out: Path) -> None:
-    write_json(out / RUN, record)
-    (out / STATE).unlink(missing_ok=True)
 
 
 def save_state(state: State, folder: Path, with_optimizer: bool) -> None:
@@ -103,7 +58,11 @@ def publish(state: State, folder: Path) -> None:
     if state.just_validated:
         if best_epoch(state.log) is state.log[-1]:
             save_weights(state.model, folder)
-        write_text(folder / LOG, "".join(json.dumps(line) + "\n" for line in state.log))
+        write_log(folder, state.log)
+
+
+def write_log(folder: Path, log: list[EpochLog]) -> None:
+    write_text(folder / LOG, "".join(json.dumps(line) + "\n" for line in log))
 
 
 def read_state(folder: Path) -> Saved | None:

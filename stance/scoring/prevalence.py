@@ -44,8 +44,8 @@ def estimate_shares(probabilities: np.ndarray, checked: np.ndarray, votes: np.nd
     residuals = errors - errors.mean(0)
     lowest = -weight * probabilities.max(0) - errors.mean(0)  # the residuals that an unchecked row could have
     highest = 1 - weight * probabilities.min(0) - errors.mean(0)
-    low = centre - reach(-residuals, -lowest, N)
-    high = centre + reach(residuals, highest, N)
+    low = centre - distance_to_upper_end(-residuals, -lowest, N)
+    high = centre + distance_to_upper_end(residuals, highest, N)
 
     # Each label has its own weight, so the unchecked rows' shares are scaled to add up.
     rest = centre - least
@@ -54,7 +54,7 @@ def estimate_shares(probabilities: np.ndarray, checked: np.ndarray, votes: np.nd
     return Estimated(share.clip(0, 1), low.clip(0, 1), high.clip(0, 1))
 
 
-def reach(residuals: np.ndarray, extreme: np.ndarray, N: int) -> np.ndarray:
+def distance_to_upper_end(residuals: np.ndarray, extreme: np.ndarray, N: int) -> np.ndarray:
     """How far above the estimate its 95% interval ends: the d for which d^2 = t^2 (1 - n/N) (s^2 + g d - d^2) / n.
 
     As in Wilson's interval, the variance is the one that the far end would have: it grows by g, the residuals' third

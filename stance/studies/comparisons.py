@@ -10,10 +10,10 @@ from functools import cache
 import numpy as np
 
 from stance.data.splits import SHARES
-from stance.reports.results import Comparison, Difference, Pairing
 from stance.scoring.intervals import RESAMPLES, resamples, t_quantile
 from stance.scoring.metrics import Outcomes, correlation, defined, mean, scores
 from stance.studies.grid import MATCHED, Cell
+from stance.studies.results import Comparison, Difference, Pairing
 
 HIGHER_IS_BETTER = {"f1": True, "cross_entropy": False, "entropy_correlation": True, "calibrated_cross_entropy": False}
 FIRST_METRICS = ("f1", "cross_entropy")  # their rows come before all others, as released

@@ -1,76 +1,75 @@
-"""A study from start to finish: its folder, each run that is still to make, the results and the report."""
+"""A study from start to finish: its folder, each run that is still to make, and the results."""
 
 import time
 from pathlib import Path
 
-from stance.config import VARYING, Settings
+from stance.config import Settings
 from stance.console import duration, note
 from stance.data.cleaning import Corpus
 from stance.data.folds import fold_splits
 from stance.data.loading import why_untrainable
 from stance.data.splits import Splits
 from stance.errors import InputError, warn
-from stance.files import locked, write_json, write_text
+from stance.files import write_json
+from stance.model.hub import hub_name
 from stance.model.pretrained import read_config
-from stance.reports.exports import latex_tables, markdown_report
-from stance.reports.pages import study_report
-from stance.reports.results import FailedRun, Results
 from stance.runs.checkpoint import is_same_work
-from stance.runs.experiment import check_model
+from stance.runs.encoding import check_model
 from stance.runs.record import check_fits_corpus, differences, read_record, work_record
 from stance.studies.folder import RESULT, STUDY, StudyRecord, clear, drop_weights
 from stance.studies.forecast import Forecast, forecast_for
-from stance.studies.grid import MATCHED, Run, most_demanding
-from stance.studies.results import gather
-from stance.studies.review import write_review
+from stance.studies.gathering import gather
+from stance.studies.grid import MATCHED, VARYING, Run, most_demanding
+from stance.studies.results import FailedRun, Results
 from stance.studies.runner import Runner
-from stance.studies.stored import changed_models, precedents_of, stored_runs, warn_of_runs_left_out
+from stance.studies.stored import changed_models, stored_origins, warn_of_runs_left_out
 from stance.studies.tested import Tested
 
 
 def conduct_study(
     settings: Settings, grid: list[Run], corpus: Corpus, splits: Splits, out: Path, overwrite: bool
-) -> Results:
-    """Runs are found by name, so a later command may add seeds, rates or models to the same study."""
-    with locked(out):
-        earlier = read_record(out / STUDY, StudyRecord) if (out / STUDY).exists() else None
-        folders = {run: out / "runs" / run.name for run in grid}
-        to_make = [run for run in grid if not (folders[run] / RESULT).exists()]
-        stored, resuming = {}, False
-        if earlier and is_same_work(out, study_differences(earlier, settings, grid, corpus), overwrite):
-            stored = stored_runs(out)
-            resuming = is_same_work(out, changed_models(to_make, precedents_of(stored)), overwrite)
-        if earlier and resuming:
-            check_fits_corpus(out / STUDY, earlier, corpus)
-            study, by_id = earlier, {document.id: document for document in corpus.documents}
-            study.setdefault("validates_each_pass", all(run.approach != MATCHED for run in stored))
-            splits = {split: [by_id[id] for id in ids] for split, ids in earlier["splits"].items()}
-        else:
-            study, stored, to_make = study_record(settings, corpus, splits, grid[0].folds), {}, grid
-        splits_of = each_runs_splits(grid, settings, corpus, splits)
+) -> tuple[Results, list[Tested]]:
+    """Runs are found by name, so a later command may add seeds, rates or models to the same study.
 
-        note(f"the study has {len(grid)} runs: {len(grid) - len(to_make)} finished, {len(to_make)} to make")
-        failed = []
-        if to_make:
-            made = [folder for run, folder in folders.items() if run not in to_make]
-            runner, configs = Runner(settings, corpus, study, precedents_of(stored), made), {}
-            for run in {run.model: run for run in to_make}.values():
-                configs[run.model] = read_config(check_model(run.settings(settings), runner.precedents.get(run.model)))
-            runner.encode(to_make[0])  # a query that is too long, or a missing stanza, stops the study unwritten
-            if not resuming:
-                clear(out)
-            work = {run: splits_of[run] for run in to_make}
-            failed = make_runs(runner, work, forecast_for(work, settings, corpus.labels, configs), out)
+    The caller holds the lock on `out`.
+    """
+    earlier = read_record(out / STUDY, StudyRecord) if (out / STUDY).exists() else None
+    folders = {run: out / "runs" / run.name for run in grid}
+    to_make = [run for run in grid if not (folders[run] / RESULT).exists()]
+    origins, resuming = {}, False
+    if earlier and is_same_work(out, study_differences(earlier, settings, grid, corpus), overwrite):
+        origins = stored_origins(out)
+        resuming = is_same_work(out, changed_models(to_make, origins), overwrite)
+    if earlier and resuming:
+        check_fits_corpus(out / STUDY, earlier, corpus)
+        study, by_id = earlier, {document.id: document for document in corpus.documents}
+        study.setdefault("validates_each_pass", not any(out.glob(f"runs/*_{MATCHED}_seed*/*.json")))
+        splits = {split: [by_id[id] for id in ids] for split, ids in earlier["splits"].items()}
+    else:
+        study, origins, to_make = study_record(settings, corpus, splits, grid[0].folds), {}, grid
+    splits_of = each_runs_splits(grid, settings, corpus, splits)
 
-        finished = {run: folder for run, folder in folders.items() if (folder / RESULT).exists()}
-        for folder in finished.values():
-            drop_weights(folder)  # where a kill came between a run's result and its clean-up
-        results, tested = gather(study, settings, corpus, finished, splits_of, failed)
-        write_outputs(results, tested, settings, corpus, out)
-        warn_of_runs_left_out(stored, grid, out)
-        if failed:
-            warn(f"{len(failed)} of {len(grid)} runs failed; the same command tries them again")
-        return results
+    note(f"the study has {len(grid)} runs: {len(grid) - len(to_make)} finished, {len(to_make)} to make")
+    failed = []
+    if to_make:
+        made = [folder for run, folder in folders.items() if run not in to_make]
+        runner, configs = Runner(settings, corpus, study, origins, made), {}
+        for run in {run.model: run for run in to_make}.values():
+            configs[run.model] = read_config(check_model(run.settings(settings), origins.get(hub_name(run.model))))
+        runner.encode(to_make[0])  # a query that is too long, or a missing stanza, stops the study unwritten
+        if not resuming:
+            clear(out)
+        work = {run: splits_of[run] for run in to_make}
+        failed = make_runs(runner, work, forecast_for(work, settings, corpus.labels, configs), out)
+
+    finished = {run: folder for run, folder in folders.items() if (folder / RESULT).exists()}
+    for folder in finished.values():
+        drop_weights(folder)  # where a kill came between a run's result and its clean-up
+    results, tested = gather(study, settings, corpus, finished, splits_of, failed)
+    warn_of_runs_left_out(grid, out)
+    if failed:
+        warn(f"{len(failed)} of {len(grid)} runs failed; the same command tries them again")
+    return results, tested
 
 
 def study_record(settings: Settings, corpus: Corpus, splits: Splits, folds: int | None) -> StudyRecord:
@@ -119,13 +118,3 @@ def make_runs(runner: Runner, work: dict[Run, Splits], forecast: Forecast, out: 
             warn(f"{run.name} failed: {failed[-1]['error']}")
         forecast.record(run, seconds)
     return failed
-
-
-def write_outputs(results: Results, tested: list[Tested], settings: Settings, corpus: Corpus, out: Path) -> None:
-    documents, predictions = tested[0].documents, [found.predictions for found in tested]
-    write_json(out / "results.json", results)
-    write_text(out / "results.md", markdown_report(results) + "\n")
-    write_text(out / "results.tex", latex_tables(results))
-    write_text(out / "report.html", study_report(results, settings.data, corpus, documents, predictions))
-    if results["folds"]:
-        write_review(out / "review.csv", corpus, [found.trial for found in tested])

@@ -9,6 +9,7 @@ from stance.errors import InputError
 from stance.files import LOCK, PARTIAL, read_json
 from stance.runs.checkpoint import ANNOTATORS, LOG, RUN, RUN_FILES
 from stance.runs.record import BaseModelRecord, HardwareRecord, WorkRecord
+from stance.studies.results import RunKeys
 from stance.training.log import EpochLog
 from stance.typecheck import mismatch
 
@@ -31,12 +32,17 @@ class RunResult(TypedDict):
     base_model: BaseModelRecord
     hardware: HardwareRecord
     versions: dict[str, str]
+    run: NotRequired[RunKeys]  # releases up to 1.2.0 said this only in the folder's name
     format: NotRequired[int]  # of its checkpoint
     epochs: NotRequired[int]  # how often it was validated
     temperature: NotRequired[float]  # that its predictions are under
     fitted_temperature: NotRequired[float]  # that suits its validation votes, whether or not it was applied
     signature: NotRequired[str]  # of all that decides its predictions
     same_as: NotRequired[str]  # the run that it was copied from
+
+
+def run_folders(out: Path) -> list[Path]:
+    return sorted((out / "runs").glob("*_seed*_lr*"))
 
 
 def read_result(folder: Path) -> RunResult:
@@ -71,5 +77,5 @@ def drop_run(folder: Path) -> None:
 def clear(out: Path) -> None:
     for name in OUTPUTS:
         (out / name).unlink(missing_ok=True)
-    for folder in (out / "runs").glob("*_seed*_lr*"):
+    for folder in run_folders(out):
         drop_run(folder)

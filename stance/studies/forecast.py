@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from stance.config import Settings
 from stance.data.splits import Splits
-from stance.model.kinds import EncoderConfig
-from stance.studies.grid import MATCHED, Run, pacemaker
+from stance.model.encoder import EncoderConfig
+from stance.studies.grid import MATCHED, Run, run_to_match
 from stance.training.perspectives import targets
 
 TOKENS_PER_WORD = 1.35
@@ -34,7 +34,7 @@ def work_of(run: Run, shared: Settings, splits: Splits, labels: list[str], confi
         reading = size * READING * sum(tokens.values())
         return Work(reading, reading)
 
-    paced = pacemaker(settings) if run.approach == MATCHED else settings
+    paced = run_to_match(settings) if run.approach == MATCHED else settings
     rows = [(tokens[d.id], target.sum()) for d in splits["train"] for target in targets(d, labels, paced)]
     epochs: float = settings.epochs
     if settings.max_steps:

@@ -10,40 +10,35 @@ from stance.model.hardware import Hardware
 from stance.model.inference import features_of, read_passages
 from stance.model.prepared import prepared
 from stance.model.pretrained import has_pooler, load_encoder
-from stance.text.passages import Passage
-from stance.training.head import Features, FittedHead, check_finite, choose_head, with_logits
-from stance.training.recipe import Plan
+from stance.training.features import Features, as_features
+from stance.training.plan import Passages
 
 TIMED_PASSAGES = 40
 
 
 class FrozenEncoder:
     def __init__(
-        self, base: Path, passages: list[Passage], labels: int, hardware: Hardware, study_size: float | None
+        self, base: Path, passages: Passages, labels: int, hardware: Hardware, study_size: float | None
     ) -> None:
         """`study_size` is the reading that the study has to do, counted in readings of these passages."""
-        self.base, self.labels, self.hardware, self.has_pooler = base, labels, hardware, has_pooler(base)
+        self.base, self.passages, self.labels, self.hardware = base, passages, labels, hardware
+        self.has_pooler = has_pooler(base)
         self.model = prepared(load_encoder(base, labels, new_head_seed=0).to(hardware.device), hardware)
-        first, rest = passages[:TIMED_PASSAGES], sorted(passages[TIMED_PASSAGES:], key=lambda p: len(p.ids))
-        self.passages, self.heads = first + rest, dict[str, FittedHead]()
+        in_order = [passage for chunks in passages.values() for passage in chunks]
+        lengths = [len(passage.ids) for passage in in_order]
+        self.summaries = torch.empty(len(in_order), self.model.classifier.in_features)
 
         began = time.monotonic()
-        summaries = read_passages(self.model, first, hardware, as_summaries=True)
+        self.summaries[:TIMED_PASSAGES] = read_passages(
+            self.model, in_order[:TIMED_PASSAGES], hardware, as_summaries=True
+        )
         if study_size:
-            share_read = sum(len(p.ids) for p in first) / sum(len(p.ids) for p in passages)
+            share_read = sum(lengths[:TIMED_PASSAGES]) / sum(lengths)
             seconds = (time.monotonic() - began) * (study_size / share_read - 1)
             note(f"at this rate, expect the study to take {duration(seconds)} to read, and then a little for each run")
-        self.summaries = torch.cat([summaries, read_passages(self.model, rest, hardware, as_summaries=True)])
+        rest = sorted(range(TIMED_PASSAGES, len(in_order)), key=lengths.__getitem__)
+        self.summaries[rest] = read_passages(self.model, [in_order[row] for row in rest], hardware, as_summaries=True)
 
     def features(self, seed: int) -> Features:
         model = self.model if self.has_pooler else load_encoder(self.base, self.labels, seed).to(self.hardware.device)
-        features = dict(zip(map(id, self.passages), features_of(model, self.summaries, self.hardware), strict=True))
-        check_finite(features)
-        return features
-
-    def head(self, plan: Plan, seed: int, signature: str) -> FittedHead:
-        """`personal` has `soft`'s signature here, and so its layer."""
-        features = self.features(seed)
-        if signature not in self.heads:
-            self.heads[signature] = choose_head(features, plan.examples, plan.validation, plan.pool)
-        return with_logits(self.heads[signature], features)
+        return as_features(features_of(model, self.summaries, self.hardware), self.passages)

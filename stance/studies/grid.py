@@ -7,13 +7,14 @@ from itertools import product
 from pathlib import PurePath
 from typing import Any
 
-from stance.config import MAX_FOLDS, MODELS, Settings
+from stance.config import MAX_FOLDS, MODELS, Settings, learns_annotators
 from stance.data.documents import digest
 from stance.errors import InputError, warn
 from stance.options import StudyOptions
-from stance.reports.results import RunName
+from stance.studies.results import RunKeys, RunName
 
 MATCHED = "baseline-matched"
+VARYING = ("model", "approach", "chunk", "seed", "lr")  # the settings that differ between a study's runs
 Cell = tuple[str, bool, str]  # model, chunk, approach: a system
 
 
@@ -44,6 +45,10 @@ class Run:
     def keys(self) -> RunName:
         """How results.json names it."""
         return RunName(model=self.model, chunk=self.chunk, approach=self.approach, seed=self.seed, lr=self.lr)
+
+    @property
+    def record(self) -> RunKeys:
+        return RunKeys(**self.keys, fold=self.fold, folds=self.folds)
 
     def split_settings(self, shared: Settings) -> Settings:
         """Each pass has other folds, and each fold its own seed."""
@@ -98,7 +103,8 @@ def make_grid(asked: StudyOptions, preset: Mapping[str, object]) -> list[Run]:
 
 def most_demanding(settings: Settings, grid: list[Run]) -> Settings:
     """The data must suit every run, and `personal` also needs to know who voted."""
-    return replace(settings, approach="personal") if any(run.approach == "personal" for run in grid) else settings
+    demanding = [run.approach for run in grid if learns_annotators(run.approach)]
+    return replace(settings, approach=demanding[0]) if demanding else settings
 
 
 def warn_of_grid(settings: Settings, grid: list[Run]) -> None:
@@ -110,6 +116,6 @@ def warn_of_grid(settings: Settings, grid: list[Run]) -> None:
         )
 
 
-def pacemaker(matched: Settings) -> Settings:
+def run_to_match(matched: Settings) -> Settings:
     """The run whose steps baseline-matched takes. Unless a batch counts votes, it is `soft`."""
     return replace(matched, approach="multi" if matched.batch_by == "votes" else "soft")

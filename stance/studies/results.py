@@ -1,116 +1,96 @@
-"""A study's stored predictions -> results.json."""
+"""The record that results.json holds, and that tables and reports are drawn from."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, replace
-from pathlib import Path
-from statistics import mode
+from collections.abc import Iterable
+from typing import NotRequired, TypedDict
 
-import numpy as np
+from stance.runs.record import WorkRecord
+from stance.scoring.references import Figures
+from stance.scoring.summary import Scores
 
-from stance.config import SAMPLE_PRESET, Settings, spelled
-from stance.data.cleaning import Corpus
-from stance.data.splits import Splits
-from stance.errors import InputError
-from stance.reports.results import FailedRun, Results, ScoredRun, SearchedRun, build_results
-from stance.runs.cautions import warn_of_weak_intervals
-from stance.runs.evaluation import bootstrap_groups
-from stance.scoring.metrics import defined
-from stance.studies.comparisons import Trial, all_comparisons
-from stance.studies.folder import RunResult, StudyRecord, read_result
-from stance.studies.grid import MATCHED, Cell, Run
-from stance.studies.tested import Tested, read_tested
+RESULTS_FORMAT = 1
 
 
-def choose_rates(losses: dict[Run, float]) -> list[Run]:
-    """In each cell, the runs of the rate with the lowest mean validation loss. A rate that lost runs comes last.
-
-    A fold chooses alone: the others validate on documents that it tests.
-    """
-    cells: dict[object, dict[float, list[Run]]] = {}
-    for run in losses:
-        choosers = (run.cell, run.seed, run.fold) if run.fold else run.cell
-        cells.setdefault(choosers, {}).setdefault(run.lr, []).append(run)
-
-    def rank(runs: list[Run]) -> tuple[int, float]:
-        return -len(runs), float(np.mean([losses[run] for run in runs]))
-
-    return [run for rates in cells.values() for run in min(rates.values(), key=rank)]
+class RunName(TypedDict):
+    model: str
+    chunk: bool
+    approach: str
+    seed: int
+    lr: float
 
 
-def gather(
-    study: StudyRecord,
-    shared: Settings,
-    corpus: Corpus,
-    folders: dict[Run, Path],
-    splits: Mapping[Run, Splits],
-    failed: list[FailedRun],
-) -> tuple[Results, list[Tested]]:
-    """results.json, and what each of its `runs` predicted. A rate that is not chosen is never scored on test."""
-    stored = {run: read_result(folder) for run, folder in folders.items()}
-    losses = {run: result["best"]["val_loss"] for run, result in stored.items()}
-    by_seed: dict[tuple[Cell, int], list[Run]] = {}
-    for run in choose_rates(losses):
-        by_seed.setdefault((run.cell, run.seed), []).append(run)
-    whole = [runs for runs in by_seed.values() if len(runs) == (study.get("folds") or 1)]
-    if not whole:
-        which = "every system has a fold that" if folders else "every run"
-        raise InputError(f"{which} failed; the first with: {failed[0]['error']}")
+class RunKeys(RunName):
+    """All that sets a run apart from the others of its study."""
 
-    documents = corpus.documents if study.get("folds") else splits[whole[0][0]]["test"]
-    scored, tested = [], []
-    systems: dict[Cell, dict[int, Trial]] = {}
-    for runs in whole:
-        found = read_tested({run: folders[run] for run in runs}, splits, documents, corpus.labels, shared.split_by)
-        tested.append(found)
-        systems.setdefault(runs[0].cell, {})[runs[0].seed] = found.trial
-        _, untempered, _, calibrated = found.trial.figures(np.ones(len(documents)))
-        scored.append(
-            ScoredRun(
-                **replace(runs[0], lr=mode(run.lr for run in runs)).keys,
-                steps=round(np.mean([stored[run]["steps"] for run in runs])),
-                metrics=found.scores,
-                untempered_cross_entropy=untempered,
-                calibrated_cross_entropy=defined(calibrated),
-            )
-        )
-    groups = bootstrap_groups(documents, shared.split_by)
-    warn_of_weak_intervals(scored[0]["metrics"], groups, shared.split_by)
-    shared = replace(shared, splitter=study["splitter"])
-    search = [
-        SearchedRun(**run.keys, fold=run.fold, val_loss=loss, command=train_command(run, shared, stored[run]))
-        for run, loss in losses.items()
-    ]
-    comparisons, notes = all_comparisons(systems, groups), notes_on(study, corpus, stored)
-    return build_results(study, scored, comparisons, search, failed, study.get("folds"), notes), tested
+    fold: int | None
+    folds: int | None
 
 
-def train_command(run: Run, shared: Settings, result: RunResult) -> str:
-    """It spells out every setting that is not the default, and so depends on no recipe or preset."""
-    settings = replace(run.settings(shared), recipe="paper", precision=result["hardware"]["precision"])
-    if run.approach == MATCHED and result["steps"]:
-        settings = replace(settings, max_steps=result["steps"], epochs=result.get("epochs", settings.epochs))
-    flags = {
-        name: value
-        for name, value in asdict(settings).items()
-        if value not in (getattr(Settings, name), []) or (settings.data is None and name in SAMPLE_PRESET)
-    }
-    return f"python -m stance train {spelled(flags | {'out': run.name})}"
+class ScoredRun(RunName):
+    steps: int
+    metrics: Scores
+    untempered_cross_entropy: NotRequired[float]  # these two in a study
+    calibrated_cross_entropy: NotRequired[float | None]
 
 
-def notes_on(study: StudyRecord, corpus: Corpus, stored: dict[Run, RunResult]) -> list[str]:
-    notes = []
-    if study.get("folds") and any(document.split for document in corpus.documents):
-        notes.append("The data's own splits were set aside, so these scores are not comparable with scores on them.")
-    matched = [result for run, result in stored.items() if run.approach == MATCHED]
-    if matched and not (study["validates_each_pass"] and all("epochs" in result for result in matched)):
-        notes.append(
-            f"{MATCHED} follows the rule of release 1.0.0, which made runs of this study: it is validated no more "
-            "often than the others, and may have overfitted by then. A new study validates it after each pass."
-        )
-    if copies := [run for run, result in stored.items() if "same_as" in result]:
-        approaches = ", ".join(dict.fromkeys(run.approach for run in copies))
-        reason = "would have been identical to another"
-        if all(len(document.votes) == 1 for document in corpus.documents):
-            reason += ": with one vote a document, the approaches are the same"
-        notes.append(f"Not trained again: {len(copies)} of the {len(stored)} runs ({approaches}), as each {reason}.")
-    return notes
+class SearchedRun(RunName):
+    fold: int | None
+    val_loss: float
+    command: str
+
+
+class FailedRun(RunName):
+    fold: int | None
+    error: str
+
+
+class Pairing(TypedDict):
+    a: str
+    b: str
+    model: str
+    chunk: bool | None  # None where chunking is what is compared
+
+
+class Difference(TypedDict):
+    difference: float | None
+    interval: list[float] | None
+    verdict: str | None
+    adjusted_verdict: str | None
+
+
+class Comparison(Pairing, Difference):
+    metric: str
+
+
+class Results(TypedDict):
+    format: int
+    synthetic: bool
+    folds: int | None
+    runs: list[ScoredRun]
+    comparisons: list[Comparison]
+    references: dict[str, Figures]
+    search: list[SearchedRun]
+    failed: list[FailedRun]
+    notes: list[str]
+
+
+def build_results(
+    record: WorkRecord,
+    runs: list[ScoredRun],
+    comparisons: Iterable[Comparison] = (),
+    search: Iterable[SearchedRun] = (),
+    failed: Iterable[FailedRun] = (),
+    folds: int | None = None,
+    notes: Iterable[str] = (),
+) -> Results:
+    """For a study, or for one checkpoint, which is a study of one run."""
+    return Results(
+        format=RESULTS_FORMAT,
+        synthetic=record["data"]["source"] is None,
+        folds=folds,
+        runs=runs,
+        comparisons=list(comparisons),
+        references=runs[0]["metrics"]["references"],
+        search=list(search),
+        failed=list(failed),
+        notes=list(notes),
+    )

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from stance.data.cleaning import Corpus
-from stance.runs.outputs import write_rows
-from stance.runs.selection import entries_of
+from stance.data.writing import write_rows
+from stance.prediction.selection import entries_of
 from stance.studies.comparisons import Trial
 
 LEAST_ROWS = 200  # or a tenth of the documents, if that is more

@@ -2,58 +2,61 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from stance.config import MODELS
 from stance.errors import InputError, warn
-from stance.model.hub import is_local
+from stance.model.hub import hub_name, is_local
 from stance.runs.base_model import base_differences
 from stance.runs.checkpoint import RUN
-from stance.runs.experiment import Precedent
+from stance.runs.encoding import Origin
 from stance.runs.record import RunRecord, read_record
-from stance.studies.folder import RESULT, read_result
+from stance.studies.folder import RESULT, read_result, run_folders
 from stance.studies.grid import Run
 
-RUN_NAME = re.compile(
-    r"(?P<model>.+)_(?P<chunk>chunked|cut)_(?P<approach>[a-z-]+)_seed(?P<seed>\d+)_lr(?P<lr>[\d.e+-]+)"
-    r"(_fold(?P<fold>\d+)of(?P<folds>\d+))?"
-)
+OLD_RUN_NAME = re.compile(r"(.+)_(chunked|cut)_([a-z-]+)_seed(\d+)_lr([\d.e+-]+)(?:_fold(\d+)of(\d+))?")
 
 
-def stored_runs(out: Path) -> dict[Run, Precedent]:
-    """Finished or not."""
-    found = {}
-    for folder in sorted((out / "runs").glob("*")):
-        name = RUN_NAME.fullmatch(folder.name)
-        if name and (folder / RESULT).exists():
+def stored_origins(out: Path) -> dict[str, Origin]:
+    """By `hub_name`, what each model's runs began from, finished or not. One that recorded the model's files wins."""
+    origins: list[Origin] = []
+    for folder in run_folders(out):
+        if (folder / RESULT).exists():
             result = read_result(folder)
-            precedent = Precedent(base_model=result["base_model"], format=result.get("format", 1))
-        elif name and (folder / RUN).exists():
+            origins.append(Origin(base_model=result["base_model"], format=result.get("format", 1)))
+        elif (folder / RUN).exists():
             try:
-                precedent = read_record(folder / RUN, RunRecord)
+                origins.append(read_record(folder / RUN, RunRecord))
             except InputError as error:
                 raise InputError(f"{error}. To repeat that one run, remove {folder}") from error
-        else:
-            continue
-        model = name["model"] if name["model"] in MODELS else precedent["base_model"]["name"]
-        run = Run(model, name["chunk"] == "chunked", name["approach"], int(name["seed"]), float(name["lr"]))
-        found[replace(run, fold=int(name["fold"]), folds=int(name["folds"])) if name["fold"] else run] = precedent
-    return found
+    origins.sort(key=lambda origin: "files" in origin["base_model"])
+    return {origin["base_model"]["name"]: origin for origin in origins}
 
 
-def precedents_of(stored: dict[Run, Precedent]) -> dict[str, Precedent]:
-    """For each model, a run that recorded its files, if any did."""
-    in_order = sorted(stored, key=lambda run: "files" in stored[run]["base_model"])
-    return {run.model: stored[run] for run in in_order}
+def finished_runs(out: Path) -> Iterator[Run]:
+    for folder in run_folders(out):
+        if (folder / RESULT).exists():
+            result = read_result(folder)
+            if "run" in result:
+                yield Run(**result["run"])
+            elif name := OLD_RUN_NAME.fullmatch(folder.name):
+                yield migrated_run(name, result["base_model"]["name"])
 
 
-def changed_models(to_make: list[Run], precedents: dict[str, Precedent]) -> list[str]:
+def migrated_run(name: re.Match[str], base_model: str) -> Run:
+    """Of a result that does not say which run it is."""
+    model, chunk, approach, seed, lr, *folds = name.groups()
+    run = Run(model if model in MODELS else base_model, chunk == "chunked", approach, int(seed), float(lr))
+    return replace(run, fold=int(folds[0]), folds=int(folds[1])) if folds[0] else run
+
+
+def changed_models(to_make: list[Run], origins: dict[str, Origin]) -> list[str]:
     """In words, each model that new runs would start from, and that is not what its stored runs started from."""
     changes = []
-    for model in sorted({run.model for run in to_make} & precedents.keys()):
-        earlier = precedents[model]["base_model"]
+    for model in sorted({run.model for run in to_make if hub_name(run.model) in origins}):
+        earlier = origins[hub_name(model)]["base_model"]
         folders = "runs/" + Run(model, False, "", 0, 0).name.rpartition("_cut_")[0] + "_*"
         changes += [
             f"{change} (to keep the other models' runs, remove {folders})"
@@ -64,8 +67,8 @@ def changed_models(to_make: list[Run], precedents: dict[str, Precedent]) -> list
     return changes
 
 
-def warn_of_runs_left_out(stored: Iterable[Run], grid: list[Run], out: Path) -> None:
-    left_out = [run for run in stored if run not in grid and (out / "runs" / run.name / RESULT).exists()]
+def warn_of_runs_left_out(grid: list[Run], out: Path) -> None:
+    left_out = [run for run in finished_runs(out) if run not in grid]
     lacking, flags = [], []
     for flag, value_of in {
         "seeds": lambda run: run.seed,

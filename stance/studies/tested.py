@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from stance.config import learns_annotators
 from stance.data.documents import Document, vote_counts
 from stance.data.formats.reshaping import as_key
 from stance.data.splits import Splits
 from stance.errors import InputError, warn
-from stance.runs.ballots import read_departures
-from stance.runs.checkpoint import ANNOTATORS
-from stance.runs.evaluation import guesses_for, outcomes_of, score
-from stance.runs.predictions_file import read_predictions
+from stance.prediction.outcomes import guesses_for, outcomes_of, score
+from stance.prediction.predictions_file import read_predictions
+from stance.runs.checkpoint import ANNOTATORS, read_departures
 from stance.runs.record import query_votes
 from stance.scoring.calibration import tempered
 from stance.scoring.metrics import Outcomes
@@ -59,7 +59,7 @@ def read_tested(
         overall[rows], by_query[rows] = guesses
 
         own = read_departures(folder, labels)
-        if run.approach == "personal" and not own:
+        if learns_annotators(run.approach) and not own:
             warn(f"{folder / ANNOTATORS} is gone, so that run's scores over single votes are the shared model's")
         if run.fold:  # each fold learnt its own departures, so for scoring, a person is another in each fold
             own = {f"fold {run.fold}: {name}": departure for name, departure in own.items()}

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from stance.config import Settings
+from stance.config import Recipe
 from stance.data.documents import Document
 from stance.errors import InputError
 from stance.text.chunker import chunk_text
@@ -23,7 +23,7 @@ class Passage:
 
 
 def encode_documents(
-    documents: list[Document], tokenizer: Tokenizer, splitter: Splitter, settings: Settings
+    documents: list[Document], tokenizer: Tokenizer, splitter: Splitter, settings: Recipe
 ) -> list[list[Passage]]:
     """Each document's passages. They are made once, however many votes it has."""
     queries: dict[str, list[int]] = {}  # each one's ids

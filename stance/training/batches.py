@@ -5,7 +5,7 @@ from itertools import accumulate, count, islice
 
 import numpy as np
 
-from stance.config import Settings
+from stance.config import Recipe
 from stance.training.perspectives import DocumentExample, Example, passages_of
 
 
@@ -18,7 +18,7 @@ def epoch_batches(votes: np.ndarray, batch_size: int, seed: int, epoch: int) -> 
     return np.split(order, batch_starts)
 
 
-def epochs(examples: Sequence[Example | DocumentExample], settings: Settings) -> Iterator[list[np.ndarray]]:
+def epochs(examples: Sequence[Example | DocumentExample], settings: Recipe) -> Iterator[list[np.ndarray]]:
     """Each epoch's batches, as the examples' numbers, without end."""
     sizes = np.array([size_of(example, settings.batch_by) for example in examples])
     for epoch in count():
@@ -29,7 +29,7 @@ def size_of(example: Example | DocumentExample, batch_by: str) -> int:
     return {"votes": example.votes, "examples": 1, "chunks": len(passages_of(example))}[batch_by]
 
 
-def validation_steps(examples: Sequence[Example | DocumentExample], settings: Settings) -> list[int]:
+def validation_steps(examples: Sequence[Example | DocumentExample], settings: Recipe) -> list[int]:
     """The steps after which to validate. The last one ends the run."""
     if settings.max_steps is None:
         steps_in_epoch = [len(batches) for batches in islice(epochs(examples, settings), settings.epochs)]

@@ -7,15 +7,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
 import torch.distributed as dist
-from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from stance.errors import InputError
+from stance.model.encoder import Encoder
 from stance.training.perspectives import AnyExample
 
 T = TypeVar("T")
@@ -51,11 +51,13 @@ class Ranks:
     def any(self, holds: bool) -> bool:
         return self.sum(holds) > 0
 
-    def wrap(self, model: nn.Module) -> nn.Module:
+    def wrap(self, model: Encoder) -> Encoder:
         """The model, averaging its gradients over the ranks as the backward pass goes."""
-        return model if self.world_size == 1 else DistributedDataParallel(model, gradient_as_bucket_view=True)
+        if self.world_size == 1:
+            return model
+        return cast(Encoder, DistributedDataParallel(model, gradient_as_bucket_view=True))
 
-    def accumulating(self, model: nn.Module, last: bool) -> AbstractContextManager[Any]:
+    def accumulating(self, model: Encoder, last: bool) -> AbstractContextManager[Any]:
         """Gradients are exchanged with a step's last micro-batch only."""
         return model.no_sync() if isinstance(model, DistributedDataParallel) and not last else nullcontext()
 

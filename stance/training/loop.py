@@ -10,20 +10,20 @@ from itertools import chain, islice
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from stance.config import Settings
+from stance.config import Recipe
 from stance.errors import Diverged
 from stance.model.batching import micro_batches, pack, to_device
+from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware
 from stance.model.inference import chunk_probabilities
-from stance.model.kinds import Encoder
 from stance.scoring.pooling import weighted_mean
 from stance.training.batches import epochs, validation_steps
 from stance.training.distributed import ONE_PROCESS, Ranks
 from stance.training.log import EpochLog
 from stance.training.perspectives import AnyExample, DocumentExample, Example
-from stance.training.shortcuts import clip_and_step, gradient_norm
+from stance.training.shortcuts import clipped, gradient_norm
 
 WARM_UP = 0.06  # share of the steps
 MAX_GRADIENT_NORM = 1.0
@@ -66,7 +66,7 @@ def vote_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return -(targets * logits.log_softmax(1)).sum()
 
 
-def add_gradient(wrapped: nn.Module, state: State, batch: list[Example], hardware: Hardware, ranks: Ranks) -> Tensor:
+def add_gradient(wrapped: Encoder, state: State, batch: list[Example], hardware: Hardware, ranks: Ranks) -> Tensor:
     """Back-propagate the batch's mean loss per vote, a micro-batch at a time. Returns this process's part of it."""
     wrapped.train(state.has_dropout)
     votes = sum(example.votes for example in batch)
@@ -90,7 +90,7 @@ def fine_tune(
     state: State,
     examples: list[AnyExample],
     validation: list[DocumentExample],
-    settings: Settings,
+    settings: Recipe,
     hardware: Hardware,
     ranks: Ranks = ONE_PROCESS,
     backward: Callable[..., Tensor] = add_gradient,
@@ -138,7 +138,8 @@ def update_weights(state: State) -> bool:
     norm = gradient_norm(state.model)
     is_finite = bool(norm.isfinite())
     if is_finite:
-        clip_and_step(state.optimizer, norm, MAX_GRADIENT_NORM)
+        with clipped(state.optimizer, norm, MAX_GRADIENT_NORM):
+            state.optimizer.step()
     state.scaler.update()  # halves the loss scale after an overflow, and doubles it after 2,000 steps without
     state.optimizer.zero_grad()
     return is_finite

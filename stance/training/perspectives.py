@@ -6,7 +6,6 @@ A target is a row of vote counts. For the votes pro, pro, neutral and the labels
     multi      (0, 0, 1), (0, 0, 1), (0, 1, 0)    the document once for each annotator
     soft       (0, 1, 2)                          multi's three examples in one forward pass
     disputed   as multi where the top votes tie, else as baseline (the paper's future work)
-    personal   as soft; personal.py then learns how each annotator departs from it
 """
 
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from stance.config import Settings
+from stance.config import Recipe
 from stance.data.documents import Document, digest
 from stance.text.passages import Passage
 
@@ -42,12 +41,12 @@ def passages_of(example: Example | DocumentExample) -> list[Passage]:
     return [example.passage] if isinstance(example, Example) else example.passages
 
 
-def targets(document: Document, labels: list[str], settings: Settings) -> list[np.ndarray]:
+def targets(document: Document, labels: list[str], settings: Recipe) -> list[np.ndarray]:
     def counts(*votes: str) -> np.ndarray:
         return np.array([votes.count(label) for label in labels], dtype=np.float32)
 
     majority = document.majority  # None where the top votes tie
-    if settings.approach in ("soft", "personal"):
+    if settings.shared_approach == "soft":
         return [counts(*document.votes)]
     if settings.approach == "multi" or (settings.approach == "disputed" and majority is None):
         return [counts(vote) for vote in sorted(document.votes)]
@@ -62,7 +61,7 @@ def break_tie(document: Document, seed: int) -> str:
 
 
 def training_examples(
-    documents: list[Document], passages: list[list[Passage]], labels: list[str], settings: Settings
+    documents: list[Document], passages: list[list[Passage]], labels: list[str], settings: Recipe
 ) -> list[Example]:
     """Every chunk of a document carries every one of its targets."""
     return [
@@ -74,7 +73,7 @@ def training_examples(
 
 
 def validation_examples(
-    documents: list[Document], passages: list[list[Passage]], labels: list[str], settings: Settings
+    documents: list[Document], passages: list[list[Passage]], labels: list[str], settings: Recipe
 ) -> list[DocumentExample]:
     """An approach is validated on its own targets: the baseline never sees the minority's votes."""
     examples = []

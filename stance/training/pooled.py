@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from stance.config import Settings
+from stance.config import Recipe
 from stance.data.documents import Document
 from stance.model.batching import micro_batches, pack, runs_within, to_device
+from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware
 from stance.text.passages import Passage
 from stance.training.distributed import Ranks
@@ -21,7 +22,7 @@ from stance.training.perspectives import DocumentExample, targets
 
 
 def document_examples(
-    documents: list[Document], passages: list[list[Passage]], labels: list[str], settings: Settings
+    documents: list[Document], passages: list[list[Passage]], labels: list[str], settings: Recipe
 ) -> list[DocumentExample]:
     return [
         DocumentExample(chunks, target, int(target.sum()))
@@ -39,7 +40,7 @@ def chunk_weights(examples: Sequence[DocumentExample]) -> np.ndarray:
 
 
 def add_pooled_gradient(
-    wrapped: nn.Module, state: State, batch: list[DocumentExample], hardware: Hardware, ranks: Ranks
+    wrapped: Encoder, state: State, batch: list[DocumentExample], hardware: Hardware, ranks: Ranks
 ) -> Tensor:
     """As `add_gradient`. A document too long for one pass is first read without gradients, to know its mean.
 

@@ -1,20 +1,22 @@
 """Speed tricks for the optimiser's step, which on short texts is a large part of the time. A student can skip them.
 
-Each has a test against the plain lines: `clip_grad_norm_(parameters, limit)`, then `optimizer.step()`.
+Each has a test against the plain line: `clip_grad_norm_(parameters, limit)`, or the whole table of words.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from stance.model.encoder import Encoder
 from stance.model.kernels import Embedding
 from stance.text.passages import Passage
 
 
-def gradient_norm(model: nn.Module) -> Tensor:
+def gradient_norm(model: Encoder) -> Tensor:
     """The length of the whole gradient. On a CPU, a dot product is far faster than torch's norm."""
     gradients = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
     if not gradients[0].is_cpu:
@@ -22,15 +24,15 @@ def gradient_norm(model: nn.Module) -> Tensor:
     return torch.stack([gradient.flatten() @ gradient.flatten() for gradient in gradients]).sum().sqrt()
 
 
-def clip_and_step(optimizer: torch.optim.Optimizer, norm: Tensor, limit: float) -> None:
+@contextmanager
+def clipped(optimizer: torch.optim.Optimizer, norm: Tensor, limit: float) -> Iterator[None]:
     """The fused optimiser can divide the gradient as it reads it, which is meant for loss scaling, and saves a pass."""
     if norm.is_mps:
         nn.utils.clip_grads_with_norm_(optimizer.param_groups[0]["params"], limit, norm)
-        optimizer.step()
-        return
-    vars(optimizer)["grad_scale"] = ((norm + 1e-6) / limit).clamp(min=1.0)
-    optimizer.step()
-    del vars(optimizer)["grad_scale"]
+    else:
+        vars(optimizer)["grad_scale"] = ((norm + 1e-6) / limit).clamp(min=1.0)
+    yield
+    vars(optimizer).pop("grad_scale", None)
 
 
 class UsedWords(Embedding):

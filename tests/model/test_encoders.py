@@ -6,7 +6,6 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from stance.config import Settings
 from stance.data.documents import Document
-from stance.model import kernels
 from stance.model.batching import pack
 from stance.model.hub import model_folder
 from stance.model.kinds import KINDS
@@ -80,7 +79,8 @@ def test_dropout_stands_where_transformers_has_it(kind, tmp_path, monkeypatch):
     monkeypatch.setattr(
         F, "scaled_dot_product_attention", lambda q, k, v, mask=None, p=0: real(q, k, v, mask) / (1 - p)
     )
-    monkeypatch.setattr(kernels, "keep_mask", lambda x, rate: torch.ones_like(x))
+    for module in ("kernels", "attention"):
+        monkeypatch.setattr(f"stance.model.{module}.keep_mask", lambda x, rate: torch.ones_like(x))
     monkeypatch.setattr(F, "dropout", lambda x, p, *_, **__: x / (1 - p))
     [passage] = random_passages([20])
     expected = theirs.train()(input_ids=torch.tensor(passage.ids).long()[None], **segment_ids(kind, 20, 1)).logits

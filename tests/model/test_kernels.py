@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from stance.model import kernels
-from stance.model.attention import attend, attention
+from stance.model.attention import attend, attend_in_one, attention
 from stance.model.batching import pack
 from tests.helpers import CPU, random_passages
 
@@ -27,10 +27,14 @@ def test_attention_with_dropout_averages_to_attention_without():
     assert_close(draws.mean(0), attend(q, k, v, 0.0), atol=0.06, rtol=0)
 
 
+def equation(q, k, v, rate):
+    return kernels.dropout((q @ k.mT / q.shape[-1] ** 0.5).softmax(-1), rate) @ v
+
+
 @pytest.mark.parametrize("rate", [0.0, 0.3])
 def test_the_cpus_attention_equals_the_equation_under_the_same_mask(rate):
     inputs, found = [torch.randn(2, 9, 8, requires_grad=True) for _ in range(3)], []
-    for form in (attend, kernels.attend_on_cpu):
+    for form in (equation, attend_in_one):
         torch.manual_seed(0)
         out = form(*inputs, rate)
         found.append((out, torch.autograd.grad(out.square().sum(), inputs)))
@@ -43,14 +47,14 @@ def test_attention_by_products_equals_the_equation(length, training, monkeypatch
     monkeypatch.delattr(F, "scaled_dot_product_attention")
     torch.manual_seed(0)
     inputs = torch.randn(3, 5, length, 8, requires_grad=training)
-    assert_close(kernels.attend_on_cpu(*inputs, 0.0), attend(*inputs, 0.0))
+    assert_close(attend_in_one(*inputs, 0.0), equation(*inputs, 0.0))
 
 
 def test_training_without_dropout_keeps_no_weights_of_a_long_sequence(monkeypatch):
     monkeypatch.setattr(kernels, "products_pay", lambda q: True)
     kept = []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.numel()) or x, lambda x: x):
-        kernels.attend_on_cpu(*torch.randn(3, 2, 520, 8, requires_grad=True), 0.0)
+        attend_in_one(*torch.randn(3, 2, 520, 8, requires_grad=True), 0.0)
     assert max(kept) < 520 * 520
 
 

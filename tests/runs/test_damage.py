@@ -14,8 +14,8 @@ from safetensors.torch import load_file, save_file
 import stance
 from stance.cli.main import main
 from stance.errors import InputError
-from stance.runs.classifier import checkpoint_of
-from stance.runs.selection import recorded_split
+from stance.prediction.classifier import predictor_of
+from stance.prediction.selection import recorded_split
 from tests.helpers import (
     edit_json,
     read_csv,
@@ -77,7 +77,8 @@ def test_a_spoilt_run_json_gives_a_message_or_the_same_figures(copy):
         try:
             model = stance.load(copy)
             assert (
-                model.predict("q", "t") == expected and recorded_split(checkpoint_of(model)[1], "test", {}, None).voted
+                model.predict("q", "t") == expected
+                and recorded_split(predictor_of(model).record, "test", {}, None).voted
             )
         except InputError:
             refusals += 1
@@ -106,7 +107,7 @@ def test_a_read_only_folder_is_refused_before_the_work(flags, checkpoint, tmp_pa
         raise OSError(errno.EROFS, os.strerror(errno.EROFS), path)
 
     monkeypatch.setattr(os, "mkdir", read_only)
-    monkeypatch.setattr("stance.runs.selection.load_corpus", None)
+    monkeypatch.setattr("stance.prediction.selection.load_corpus", None)
     monkeypatch.setattr("stance.api.load_corpus", None)
     for command in (
         ["eval", checkpoint, "--predictions", tmp_path / "p.csv"],

@@ -2,12 +2,13 @@
 
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
 import stance
-from stance.config import RECIPES
+from stance.config import RECIPES, Settings, overridden
 from stance.runs.editions import EARLIER_EDITIONS
 from tests.helpers import ROOT, edit_json, snapshot
 
@@ -51,8 +52,11 @@ def test_a_study_keeps_its_runs_and_adds_a_seed_under_their_edition(options, mon
     assert [(run["seed"], run["lr"]) for run in found["runs"]] == [(1, 2e-5), (2, 2e-5)]
 
 
-def test_the_earlier_best_is_the_released_one():
-    released = settings_in(ROOT / "tests/format-2/deberta/finished/run.json")
-    released |= {"model": "deberta-nli", "approach": "soft", "chunk_size": 110, "lr": 2e-5}
-    released |= {"batch_size": 16, "batch_by": "chunks", "soften_head": True}  # what that run overrode
-    assert EARLIER_EDITIONS["best"][0].items() <= released.items()
+def test_the_earlier_best_is_the_released_one(options):
+    """The stored run was made with these options over release 1.1.0's recipe."""
+    asked = asdict(overridden(Settings(), {**EARLIER_EDITIONS["best"][0], **options}))
+    released = settings_in("deberta/finished/run.json")
+    assert {name: asked[name] for name in released.keys() - {"data"}} == {
+        k: v for k, v in released.items() if k != "data"
+    }
+    assert len(EARLIER_EDITIONS["best"][0].keys() - options.keys()) >= 9

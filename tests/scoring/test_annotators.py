@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import stance
+from stance.auditing.crowd import Crowd
 from stance.config import Settings
 from stance.data.loading import load_corpus
-from stance.runs.people import Crowd
 from stance.scoring.groups import group_leans
 from tests.helpers import write_jsonl
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stance.scoring.intervals import rare_labels, score_intervals
-from stance.scoring.metrics import Outcomes, class_scores, mean
+from stance.scoring.metrics import Outcomes, mean, scores
 from stance.scoring.summary import summarise
 from stance.studies.comparisons import Trial, compare, estimates
 
@@ -50,8 +50,8 @@ def test_with_a_label_of_2_per_cent_the_interval_covers_the_truth_or_the_label_i
         if not rare_labels(dict(zip("012", np.bincount(gold), strict=True))):
             predicted = np.where(generator.random(size) < 0.9, gold, generator.choice(3, size, p=SHARES))
             found = outcomes(gold, predicted)
-            f1 = partial(lambda found, weights: {"f1": class_scores(found, weights)["f1"].mean()}, found)
-            low, high = score_intervals(f1, list(range(size)))["f1"]
+            found.__dict__["per_document"] = {}  # the other figures would take most of the time
+            low, high = score_intervals(partial(scores, found), list(range(size)))["f1"]
             covered.append(low <= truth <= high)
     print(f"coverage with no warning: {np.mean(covered):.3f}")
     assert np.mean(covered) >= 0.92  # 95%, less twice the sampling error of 200 trials

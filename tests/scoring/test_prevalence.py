@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stance.runs.estimating import sampling_cautions
+from stance.findings.estimating import sampling_cautions
 from stance.scoring.calibration import softmax
 from stance.scoring.prevalence import LEAST_CHECKED, estimate_shares, sampling_gap
 

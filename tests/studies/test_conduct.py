@@ -8,8 +8,8 @@ import pytest
 from stance.config import Settings
 from stance.data.documents import Document
 from stance.studies import runner
+from stance.studies.gathering import choose_rates
 from stance.studies.grid import Run, make_grid
-from stance.studies.results import choose_rates
 from stance.text import sentences
 from stance.training.perspectives import targets
 from tests.helpers import snapshot
@@ -59,16 +59,16 @@ def test_a_studys_run_scores_as_train_and_eval_do(flags, checkpoint, run, tmp_pa
 
 
 def test_an_interruption_or_a_failure_repeats_no_finished_run(small, run, tmp_path, monkeypatch):
-    real, tried = runner.run_experiment, []
+    real, tried = runner.fit, []
     faults = {1: RuntimeError("no luck"), 3: KeyboardInterrupt(), 4: RuntimeError("no luck")}
 
-    def faulty(settings, *arguments, **options):
-        tried.append((settings.approach, settings.seed))
+    def faulty(plan, *arguments, **options):
+        tried.append((plan.settings.approach, plan.settings.seed))
         if len(tried) in faults:
             raise faults[len(tried)]
-        return real(settings, *arguments, **options)
+        return real(plan, *arguments, **options)
 
-    monkeypatch.setattr(runner, "run_experiment", faulty)
+    monkeypatch.setattr(runner, "fit", faulty)
     run(*small, status=130)
     partial = json.loads(run(*small, "--json", status=2).out)
     assert len(partial["runs"]) == 3 and partial["failed"][0]["error"] == "no luck"

@@ -15,8 +15,8 @@ from stance.model.bert import Bert
 from stance.model.pretrained import read_config
 from stance.studies import runner
 from stance.studies.forecast import forecast_for
+from stance.studies.gathering import choose_rates
 from stance.studies.grid import Run
-from stance.studies.results import choose_rates
 from tests.helpers import CUES, assert_holds, read_csv, read_jsonl, tiny_flags, tiny_model, tiny_rows, write_jsonl
 
 QUICK = ["--recipe", "quick", "--chunk-size", 16]
@@ -115,8 +115,8 @@ def test_a_frozen_encoder_reads_each_chunk_once_for_all_folds_seeds_and_approach
 
 def test_with_one_vote_a_document_the_approaches_are_trained_once(model, run, tmp_path, monkeypatch):
     rows = [row | {"votes": row["votes"][:1]} for row in tiny_rows()]
-    flags, real, trained = tiny_flags(model, write_jsonl(tmp_path / "d.jsonl", rows)), runner.run_experiment, []
-    monkeypatch.setattr(runner, "run_experiment", lambda *a, **k: trained.append(a[0].fold) or real(*a, **k))
+    flags, real, trained = tiny_flags(model, write_jsonl(tmp_path / "d.jsonl", rows)), runner.fit, []
+    monkeypatch.setattr(runner, "fit", lambda *a, **k: trained.append(a[0].settings.fold) or real(*a, **k))
     study(run, flags, tmp_path / "s", "--approach", "baseline")
     found, _ = study(run, flags, tmp_path / "s", "--approaches", "baseline", "baseline-matched", "multi", "soft")
     assert trained == ["1/3", "2/3", "3/3"] and "9 of the 12 runs" in found["notes"][0]
@@ -126,15 +126,15 @@ def test_with_one_vote_a_document_the_approaches_are_trained_once(model, run, tm
 
 
 def test_a_system_with_a_failed_fold_is_left_out_until_it_is_made(flags, run, tmp_path, monkeypatch):
-    real = runner.run_experiment
+    real = runner.fit
 
-    def faulty(settings, *arguments, **options):
-        if (settings.approach, settings.fold) == ("soft", "2/3"):
+    def faulty(plan, *arguments, **options):
+        if (plan.settings.approach, plan.settings.fold) == ("soft", "2/3"):
             raise RuntimeError("no luck")
-        return real(settings, *arguments, **options)
+        return real(plan, *arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(runner, "run_experiment", faulty)
+        patch.setattr(runner, "fit", faulty)
         found, _ = study(run, flags, tmp_path, "--approaches", "baseline", "soft", status=2)
     assert [r["approach"] for r in found["runs"]] == ["baseline"] and found["failed"][0]["fold"] == 2
     found, messages = study(run, flags, tmp_path, "--approaches", "baseline", "soft")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import stance
+from stance.auditing.ballots import ballots_of
 from stance.data.documents import Document
 from stance.errors import InputError
-from stance.runs.ballots import ballots_of
 from stance.scoring.personal import as_annotator
 from stance.training.personal import PULLS, departures_under
 from tests.helpers import CUES, edit_json, snapshot, stop_after_first_epoch, tiny_flags, tiny_rows, write_jsonl

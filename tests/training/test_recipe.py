@@ -227,7 +227,7 @@ def test_best_resumes_from_its_fitted_layer_and_from_an_epoch(best, run, tmp_pat
         patch.setattr(loop, "validation_loss", lambda *_: math.nan)
         assert "the last good state is kept" in run(*command, status=2).err
     with monkeypatch.context() as patch:
-        patch.setattr("stance.runs.experiment.fit_head", None)
+        patch.setattr("stance.runs.fitting.fit_head", None)
         stop_after_first_epoch(run, monkeypatch, command)
         assert "resuming after step 3" in run(*command).err
     run("train", *best, "--out", tmp_path / "whole")

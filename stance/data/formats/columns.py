@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any, NoReturn
 
-from stance.config import Settings, dashed
+from stance.config import Reading, dashed
 from stance.data.formats.cells import as_label, as_list, plain
 from stance.data.formats.mturk import ALL_ANSWERS
 from stance.data.formats.platforms import Platform, matching
@@ -43,12 +43,12 @@ def usual_role(name: str) -> str | None:
     return next((role for role, ranks in NAMES.items() if plain(name) in " ".join(ranks).split()), None)
 
 
-def flagged_names(settings: Settings, role: str) -> list[str]:
+def flagged_names(settings: Reading, role: str) -> list[str]:
     value = getattr(settings, SETTINGS[role])
     return [value] if isinstance(value, str) else value or []
 
 
-def known_names(settings: Settings) -> set[str]:
+def known_names(settings: Reading) -> set[str]:
     given = [name for role in SETTINGS for name in flagged_names(settings, role)]
     usual = {name for ranks in NAMES.values() for rank in ranks for name in rank.split()}
     return usual | VOTE_LISTS | ONE_VOTE | {plain(part) for name in given for part in name.split(",")}
@@ -81,7 +81,7 @@ def names_of(table: Table, columns: Iterable[int] | None = None) -> list[str]:
 
 
 def find_columns(
-    table: Table, platform: Platform, settings: Settings, optional: Collection[str], only_texts: bool = False
+    table: Table, platform: Platform, settings: Reading, optional: Collection[str], only_texts: bool = False
 ) -> Roles:
     """The settings in `optional` are passed over where they name a column that is not there."""
     found = {

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
-from stance.config import Settings
+from stance.config import Reading
 from stance.data.formats.cells import SPLIT_NAMES
 from stance.data.formats.reading import read_file
 from stance.data.formats.rows import Row, Source
@@ -37,7 +37,7 @@ def files_to_read(folder: Path, joined: str | None) -> list[Path]:
     return chosen
 
 
-def read_folder(folder: Path, settings: Settings, optional: Collection[str]) -> Source:
+def read_folder(folder: Path, settings: Reading, optional: Collection[str]) -> Source:
     files = files_to_read(folder, settings.join)
     if not splits_in(files[0]):
         people = {path: Path(path.name.removesuffix(".gz")).stem if len(files) > 1 else "" for path in files}
@@ -57,7 +57,7 @@ def read_folder(folder: Path, settings: Settings, optional: Collection[str]) -> 
     return read_split_files(by_split, settings, optional)
 
 
-def read_split_files(files: dict[str, Path], settings: Settings, optional: Collection[str] = ()) -> Source:
+def read_split_files(files: dict[str, Path], settings: Reading, optional: Collection[str] = ()) -> Source:
     sources = {}
     for split, path in files.items():
         # A shared task's test file has no votes.

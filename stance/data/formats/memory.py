@@ -2,22 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from stance.data.formats.records import table_of
 from stance.data.formats.rows import Line, Table
 from stance.errors import InputError
-
-
-class DataFrame(Protocol):
-    """All that we need of pandas', so that nothing imports it."""
-
-    @property
-    def columns(self) -> Any: ...
-
-    def itertuples(self, index: Any, name: Any) -> Iterable[tuple[Any, ...]]: ...
 
 
 def check_is_rows(rows: object) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from stance.config import Settings, dashed
+from stance.config import Reading, dashed
 from stance.data.formats.cells import as_list, as_shown, as_split, as_text, decoded, is_words, plain
 from stance.data.formats.columns import (
     SETTINGS,
@@ -45,7 +45,7 @@ class RowReader:
     table: Table
     roles: Roles
     platform: Platform
-    settings: Settings
+    settings: Reading
     file_annotator: str  # who voted, where each file of a folder is one person's
 
     def __post_init__(self) -> None:
@@ -175,11 +175,11 @@ class RowReader:
         return all(as_key(cell).lower() in ("", "0", "1", "true", "false") for cell in cells)
 
 
-def read_file(path: Path, settings: Settings, optional: Collection[str] = (), *, person: str = "") -> Source:
+def read_file(path: Path, settings: Reading, optional: Collection[str] = (), *, person: str = "") -> Source:
     return read_rows(read_table(path, settings.encoding, known_names(settings)), settings, optional, person=person)
 
 
-def read_rows(table: Table, settings: Settings, optional: Collection[str] = (), *, person: str = "") -> Source:
+def read_rows(table: Table, settings: Reading, optional: Collection[str] = (), *, person: str = "") -> Source:
     """The settings in `optional` apply only where they fit. `person` voted, unless the table says who did."""
     if not table.lines:
         raise InputError(f"{table.name} has a header and no rows")

@@ -5,7 +5,7 @@ import shlex
 from collections import Counter
 from dataclasses import replace
 
-from stance.config import Settings, dashed
+from stance.config import Reading, dashed
 from stance.data.formats.cells import as_list, as_shown, decoded, is_words, plain, spell
 from stance.data.formats.columns import NUMBERED, SETTINGS, Roles, names_of
 from stance.data.formats.platforms import Platform
@@ -20,7 +20,7 @@ LIST_AS_TEXT = re.compile(r"""\s*\[\s*["'\[{].*\]\s*""", re.DOTALL)
 
 
 def voice_suspicions(
-    table: Table, roles: Roles, unused: list[int], rows: list[Row], platform: Platform, settings: Settings
+    table: Table, roles: Roles, unused: list[int], rows: list[Row], platform: Platform, settings: Reading
 ) -> None:
     """`rows` has one for each line of the table."""
     sample = replace(table, lines=table.lines[:: len(table.lines) // SAMPLE + 1])

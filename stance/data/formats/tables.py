@@ -6,7 +6,7 @@ from pathlib import Path
 from stance.data.formats.delimited import read_delimited
 from stance.data.formats.records import read_records
 from stance.data.formats.rows import Table
-from stance.data.formats.sheets import read_with_pandas
+from stance.data.formats.workbooks import read_with_pandas
 from stance.errors import InputError
 from stance.files import read_text
 

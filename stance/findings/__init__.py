@@ -1,0 +1,1 @@
+"""Predictions and checked rows -> sheets and shares. No model."""

@@ -1,0 +1,1 @@
+"""A checkpoint's use: the classifier, evaluation, labelling and explaining."""

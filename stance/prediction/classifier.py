@@ -1,0 +1,130 @@
+"""The public face of a checkpoint: it checks what the caller gives, and hands that to a Predictor."""
+
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stance.config import MAX_CHARACTERS
+from stance.data.documents import Document, digest
+from stance.data.formats.cells import as_text
+from stance.data.formats.columns import usual_role
+from stance.data.formats.reshaping import as_key
+from stance.data.formats.rows import squeeze
+from stance.errors import InputError, listed
+from stance.options import DataFrame, library_call
+from stance.prediction.explaining import Explanation
+from stance.prediction.predictor import Predictor, open_predictor
+from stance.prediction.warnings import warn_of_new_queries
+from stance.scoring.personal import for_annotator
+from stance.scoring.pooling import Prediction
+
+
+class Classifier:
+    """What `load` and `train` return. It cuts or chunks a text as its training run did.
+
+    `labels`, `annotators`, `predict`, `predict_many` and `explain` are its interface. It is pickled as its folder's
+    name and its options, which is cheap to send to a worker.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        device: str,
+        precision: str,
+        splitter: str | None,
+        pool: str,
+        quiet: bool = False,
+        chunk: bool | None = None,
+    ) -> None:
+        self._predictor, self._quiet = open_predictor(folder, device, precision, splitter, pool, chunk), quiet
+        self.labels: list[str] = list(self._predictor.labels)
+        self.annotators: list[str] = list(self._predictor.departures)
+
+    def __reduce__(self) -> tuple[Callable[..., "Classifier"], tuple[object, ...]]:
+        predictor, settings = self._predictor, self._predictor.settings
+        options = settings.device, settings.precision, settings.splitter, predictor.pool, self._quiet, settings.chunk
+        return reopened, (predictor.folder, digest(predictor.record), *options)
+
+    def __copy__(self) -> "Classifier":
+        twin = object.__new__(Classifier)
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: object) -> "Classifier":
+        return copy(self)  # nothing changes the weights, and their folder may be gone
+
+    def predict(self, query: str, text: str, annotator: str | int | None = None) -> Prediction:
+        """The stance of one text on one query. Give "" as the query if the model was trained without any.
+
+        With one of `annotators`, it is the vote that this person would give.
+        """
+        return self.predict_many([(query, text)], annotator)[0]
+
+    def predict_many(
+        self, pairs: Iterable[Sequence[str]] | np.ndarray | DataFrame, annotator: str | int | None = None
+    ) -> list[Prediction]:
+        """A prediction for each (query, text), in order. It is faster than `predict` in a loop.
+
+        An array or a DataFrame has two columns: the query and then the text, unless their names say otherwise.
+        """
+        if annotator is not None and as_key(annotator) not in self._predictor.departures:
+            known = (
+                f"It knows {listed(self.annotators)}"
+                if self.annotators
+                else "Only train's --approach personal learns any"
+            )
+            raise InputError(f"this model does not know the annotator {annotator!r}. {known}")
+        documents = [as_document(pair, number) for number, pair in enumerate(each_pair(pairs))]
+        with library_call(self._quiet):
+            predictions = self._predictor.predict(documents)
+            warn_of_new_queries(self._predictor.record, documents)
+            if annotator is None:
+                return list(predictions.values())
+            return [
+                for_annotator(prediction, self._predictor.departures[as_key(annotator)])
+                for prediction in predictions.values()
+            ]
+
+    def explain(self, query: str, text: str) -> Explanation:
+        """The prediction, and for each sentence how far the label's probability falls without it."""
+        document = as_document((query, text), 0)
+        with library_call(self._quiet):
+            warn_of_new_queries(self._predictor.record, [document])
+            return self._predictor.explain(document)
+
+
+@lru_cache(maxsize=2)
+def reopened(folder: Path, run: str, *options: Any) -> Classifier:
+    """A worker reads the weights once, however many tasks bring it the same classifier."""
+    with library_call(quiet=False):
+        classifier = Classifier(folder, *options)
+    if digest(predictor_of(classifier).record) != run:
+        raise InputError(f"{folder} holds another run than when this classifier was loaded. Load it again")
+    return classifier
+
+
+def each_pair(pairs: Any) -> Iterable[object]:
+    if hasattr(pairs, "itertuples"):
+        roles = [usual_role(str(column)) for column in pairs.columns]
+        is_reversed = len(roles) == 2 and roles[0] != roles[1] and (roles[0] == "text" or roles[1] == "query")
+        return (pair[::-1] if is_reversed else pair for pair in pairs.itertuples(index=False, name=None))
+    if not isinstance(pairs, Iterable):
+        raise InputError(f"expected (query, text) pairs, not a {type(pairs).__name__}")
+    return (pair.tolist() if isinstance(pair, np.ndarray) else pair for pair in pairs)
+
+
+def as_document(pair: object, number: int) -> Document:
+    if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(part, str) for part in pair)):
+        raise InputError(f"pair {number} is not a (query, text) of two strings")
+    query, text = map(as_text, pair)
+    if not text.strip() or len(text) > MAX_CHARACTERS:
+        raise InputError(f"pair {number}: the text is empty, or over {MAX_CHARACTERS:,} characters")
+    return Document(str(number), squeeze(query), text, where=f"pair {number}")
+
+
+def predictor_of(classifier: Classifier) -> Predictor:
+    return classifier._predictor

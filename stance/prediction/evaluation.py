@@ -1,0 +1,51 @@
+"""`eval`: a checkpoint's predictions for the selected documents, and their scores."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stance.errors import warn
+from stance.prediction.outcomes import Evaluation, bootstrap_groups, guesses_for, outcomes_of, score
+from stance.prediction.predictor import Predictor
+from stance.prediction.selection import Selection
+from stance.prediction.warnings import warn_of_new_annotators, warn_of_new_queries, warn_of_weak_intervals
+from stance.runs.record import query_votes
+
+
+def evaluate_selection(predictor: Predictor, selection: Selection) -> Evaluation:
+    record, settings = predictor.record, predictor.settings
+    documents, voted = selection.documents, selection.voted
+    predictions = predictor.predict(documents)
+
+    by_query = record.get("query_votes")
+    if selection.split is None:
+        warn_of_new_queries(record, documents)
+    else:  # the training documents are at hand, and tell what a record of release 1.0.0 does not
+        trained_on = set(record["splits"]["train"])
+        by_query = query_votes([document for document in selection.corpus.documents if document.id in trained_on])
+        if settings.split_by != "query":  # under which new queries are the aim
+            warn_of_new_queries(record, documents, by_query)
+    outcomes = outcomes_of(voted, predictions, predictor.labels)
+    guesses = guesses_for(voted, predictor.labels, np.array(record["train_votes"]), by_query)
+    scores = score(outcomes, voted, predictor.labels, settings.split_by, predictor.departures, guesses)
+    if settings.learns_annotators:
+        warn_of_new_annotators(voted, predictor.departures)
+    warn_of_weak_intervals(scores, bootstrap_groups(voted, settings.split_by), settings.split_by)
+    return Evaluation(record, settings, selection, predictions, scores)
+
+
+def without_long_queries(predictor: Predictor, selection: Selection) -> Selection:
+    """Such a row gets a reason, and costs no other row its label."""
+    too_long = {query for query in {d.query for d in selection.documents} if not predictor.takes_query(query)}
+    if not too_long:
+        return selection
+    documents = [document for document in selection.documents if document.query in too_long]
+    warn(
+        f"not predicted: {len(documents):,} documents whose query has over {predictor.settings.max_length // 2} "
+        f"tokens, the most that this model takes. The first is {documents[0].where}"
+    )
+    entries = [
+        entry._replace(reason=entry.reason or "query-too-long") if entry.document.query in too_long else entry
+        for entry in selection.entries
+    ]
+    return replace(selection, entries=entries)

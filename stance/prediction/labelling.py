@@ -1,0 +1,165 @@
+"""A corpus's rows -> the same rows with the model's labels, a few seconds' work at a time."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, count, islice
+from typing import Any, NamedTuple
+
+from stance.config import Reading, options_for
+from stance.console import progress_bar, silenced
+from stance.data.documents import Document, digest
+from stance.data.formats.cells import as_text
+from stance.data.formats.rows import SKIPPED, squeeze
+from stance.data.formats.streaming import UNDECODABLE
+from stance.data.pairs import Pair, Pairs
+from stance.errors import InputError, listed, warn
+from stance.files import not_in
+from stance.findings.labelled_corpus import PREFIX
+from stance.options import LabelOptions, library_call
+from stance.prediction.predictor import Predictions, Predictor
+from stance.prediction.selection import reading_as_trained
+from stance.prediction.warnings import cut_texts
+from stance.scoring.pooling import Prediction
+
+BLOCK_CHARACTERS = 16  # for each token of a micro-batch: about four micro-batches in a block
+LabelledRow = dict[str, Any]
+
+
+class Block(NamedTuple):
+    rows: list[LabelledRow]
+    cut: int  # how many of them the model did not read to the end
+
+
+class Labeller:
+    """Making one reads the corpus through once, so that what is wrong with it is said before the work."""
+
+    def __init__(self, predictor: Predictor, data: object, options: LabelOptions) -> None:
+        self.predictor, record = predictor, predictor.record
+        self.queries = list(dict.fromkeys(squeeze(as_text(query)) for query in options.get("query") or []))
+        reading = options_for(Reading, options)
+        if self.queries:
+            reading["query"] = self.queries[0]
+        elif "query" in reading:
+            raise InputError("--query needs at least one value")
+        self.settings, inherited = reading_as_trained(record, reading, for_labelling=True)
+        self.pairs = Pairs(data, self.settings, inherited)
+
+        self.adds_query = "query" not in self.pairs.roles
+        if self.adds_query and record["has_queries"] and not any(self.queries) and not self.settings.query:
+            raise InputError(
+                f"the model was trained with queries, and {self.pairs.stream.name} has none among "
+                f"{listed(self.pairs.header, width=400)}. Give --query TEXT or --query-column NAME"
+            )
+        ours = ["query"] if self.adds_query else []
+        ours += ["predicted", "confidence", *(f"p_{label}" for label in predictor.labels), "reason"]
+        self.prefix = prefix_beside(self.pairs.header, ours)
+        self.columns = unique_names(self.pairs.header) + [self.prefix + name for name in ours]
+        self.takes_query = lru_cache(maxsize=4096)(predictor.takes_query)
+        self.total, self.fingerprint = self.survey()
+
+    def each_pair(self, checksum: Any = None) -> Iterator[Pair]:
+        """A row meets all its queries before the next is read."""
+        for pair in self.pairs:
+            if checksum:
+                checksum.update(digest(pair.reason, *pair.cells).encode())
+            for query in self.queries or [pair.query]:
+                too_long = not pair.reason and not self.takes_query(query)
+                yield pair._replace(query=query, reason="query-too-long" if too_long else pair.reason)
+
+    def survey(self) -> tuple[int, str]:
+        """How many rows there will be, and a hash of the input."""
+        record, checksum = self.predictor.record, hashlib.sha256(digest(*self.pairs.header).encode())
+        known = record.get("queries") if record["has_queries"] else [digest("")]  # release 1.0.0 recorded none
+        seen, reasons, first, new = set(known or []), Counter[str](), dict[str, str](), 0
+        for pair in self.each_pair(checksum):
+            reasons[pair.reason] += 1
+            first.setdefault(pair.reason, pair.where)
+            if not pair.reason and known is not None and digest(pair.query) not in seen:
+                new += 1
+        total, usable = reasons.total(), reasons.pop("", 0)
+        faults = "; ".join(f"{count:,} {reason}, first at {first[reason]}" for reason, count in reasons.items())
+        if not usable:
+            raise InputError(f"no row can be labelled ({faults})")
+        if faults:
+            warn(f"{total - usable:,} of {total:,} rows get a reason and no label: {faults}")
+        if reasons[UNDECODABLE]:
+            warn(f"{first[UNDECODABLE]} {not_in(self.settings.encoding)}")
+        if self.settings.skip and not reasons[SKIPPED]:
+            warn(f"--skip {listed(self.settings.skip)} matches no row. A pattern must match the whole cell")
+        if new:
+            warn(f"{new:,} of {usable:,} rows have a query that training never saw. Expect worse labels for them")
+        return total, checksum.hexdigest()
+
+    def blocks(self, done: int = 0) -> Iterator[list[Pair]]:
+        """Where they end depends on the rows alone, so resuming and the number of processes change no batch."""
+        checksum = hashlib.sha256(digest(*self.pairs.header).encode())
+        budget, block, size = (
+            BLOCK_CHARACTERS * self.predictor.hardware.token_budget(self.predictor.model.config),
+            [],
+            0,
+        )
+        for pair in islice(self.each_pair(checksum), done, None):
+            block.append(pair)
+            size += len(pair.query) + len(pair.text) + 20
+            if size >= budget:
+                yield block
+                block, size = [], 0
+        if checksum.hexdigest() != self.fingerprint:
+            raise InputError(f"{self.pairs.stream.name} changed while it was being labelled. Label it anew")
+        if block:
+            yield block
+
+    def label_block(self, pairs: list[Pair]) -> Block:
+        documents = [Document(str(n), p.query, p.text, where=p.where) for n, p in enumerate(pairs) if not p.reason]
+        with library_call(quiet=True):
+            passages = self.predictor.passages(documents)
+            predictions = Predictions(self.predictor, documents, passages)
+        rows = [self.row(pair, None if pair.reason else predictions[str(n)]) for n, pair in enumerate(pairs)]
+        return Block(rows, 0 if self.predictor.settings.chunk else len(cut_texts(documents, passages)))
+
+    def row(self, pair: Pair, prediction: Prediction | None) -> LabelledRow:
+        values: list[Any] = [None] * (2 + len(self.predictor.labels))
+        if prediction:
+            values = [prediction.label, prediction.confidence, *prediction.probabilities.values()]
+        query = [pair.query] if self.adds_query else []
+        return dict(zip(self.columns, [*pair.cells, *query, *values, pair.reason], strict=True))
+
+    def rows(self, quiet: bool) -> Iterator[LabelledRow]:
+        with silenced(quiet):
+            bar = progress_bar("labelling", self.total, "row")
+        cut = 0
+        with bar:
+            for block in map(self.label_block, self.blocks()):
+                cut += block.cut
+                bar.update(len(block.rows))
+                yield from block.rows
+        self.warn_of_cut(cut)
+
+    def warn_of_cut(self, cut: int) -> None:
+        if cut:
+            most = self.predictor.settings.max_length
+            warn(f"{cut:,} of {self.total:,} rows were cut at {most} tokens. --chunk reads all of each")
+
+
+def prefix_beside(header: list[str], ours: list[str]) -> str:
+    """Ours must differ from the input's names, and be the last that `shares` finds, in a file labelled before."""
+    names = {name.lower() for name in header}
+    earlier = [len(match[1]) for name in names if (match := re.fullmatch(f"((?:{PREFIX})*)predicted", name))]
+    prefix = PREFIX * (max(earlier) // len(PREFIX) + 1) if earlier else ""
+    while names.intersection(prefix + name for name in ours):
+        prefix += PREFIX
+    return prefix
+
+
+def unique_names(header: list[str]) -> list[str]:
+    """A second column called 'text' is 'text.1', as in pandas."""
+    names: dict[str, None] = {}
+    for name in header:
+        choices = chain([name], (f"{name}.{number}" for number in count(1)))
+        names[
+            next(choice for choice in choices if choice not in names and (choice == name or choice not in header))
+        ] = None
+    return list(names)
