@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import stance
-from tests.helpers import ROOT, flags_of, read_csv
+from tests.helpers import ROOT, edit_json, flags_of, read_csv
 from tests.surface import released_outputs
 
 SURFACE = json.loads((ROOT / "tests/release-1.2.0/surface.json").read_text())
@@ -56,3 +56,10 @@ def test_a_filled_sheet_gives_its_votes():
         # Where every row is checked, the share is the votes' own. Elsewhere a better estimator may move it a little.
         within = 1e-12 if stored["checked"] == stored["documents"] else 0.025
         assert [item["share"], *item["interval"]] == pytest.approx([stored["share"], *stored["interval"]], abs=within)
+
+
+def test_an_unfinished_labelling_of_rows_that_are_read_otherwise_now_starts_anew_and_loses_nothing(run):
+    rows = Path("stopped.csv.unfinished/rows").read_bytes()
+    edit_json(Path("stopped.csv.unfinished/progress.json"), lambda written: written["job"].update(input="misread"))
+    assert "starts anew" in run(*LABEL, "stopped.csv").err
+    assert len(read_csv("stopped.csv")) == 120 and Path("stopped.csv.earlier-rows").read_bytes() == rows

@@ -12,7 +12,7 @@ from typing import Any, Unpack
 from stance import api
 from stance.config import MAX_CHARACTERS, Settings, overridden
 from stance.console import say
-from stance.data.formats.tables import is_data_file
+from stance.data.formats.suffixes import is_data_file
 from stance.data.writing import output_file
 from stance.errors import InputError
 from stance.files import read_text, write_text

@@ -74,7 +74,7 @@ def read_lewidi(name: str, folder: Path, skip: list[str]) -> Source:
 def read_narrative_frames(folder: Path, skip: list[str]) -> Source:
     """A row for each article and question, in the splits of upstream's first fold. A vote of -1 is no vote."""
     path = folder / "articles_metadata.tsv"
-    # Four articles have an undoubled quote. Our own reader would refuse them; the checksum vouches for this file.
+    # Not our own reader, which trims each cell: stored runs have the fingerprint of the untrimmed texts.
     articles = csv.DictReader(io.StringIO(read_text(path, "utf-8")), delimiter="\t")
     header = list(articles.fieldnames or [])
     table = Table(path.name, header, [Line(0, "", [article[name] for name in header]) for article in articles])

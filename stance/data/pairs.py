@@ -12,9 +12,8 @@ from stance.data.formats.columns import find_columns, flagged_names, known_names
 from stance.data.formats.platforms import platform_of
 from stance.data.formats.reading import RowReader
 from stance.data.formats.reshaping import as_key, plan_join, skip_lines, split_pattern, with_nested_fields
-from stance.data.formats.rows import SKIPPED, Columns, Line, Table
-from stance.data.formats.streaming import BLANK, UNDECODABLE, Stream, Streamed, open_stream, table_stream
-from stance.data.formats.tables import read_table
+from stance.data.formats.rows import BLANK, SKIPPED, UNDECODABLE, Columns, Line, Stream, Streamed
+from stance.data.formats.tables import open_stream, read_table
 from stance.data.named import is_named_set, read_named
 from stance.errors import InputError
 from stance.files import not_in
@@ -66,7 +65,7 @@ class Pairs:
 
     def __iter__(self) -> Iterator[Pair]:
         nested = self.sample.header[len(self.header) :]
-        for line, reason in self.stream.rows():
+        for line, reason, _ in self.stream.rows():
             table = with_nested_fields(self.stream.table([line]), nested, even_if_empty=True)
             query, text = self.reader.only_query, ""
             if self.skip and reason in ("", NO_MATCH) and not skip_lines(table, self.skip)[0].lines:
@@ -86,7 +85,7 @@ class Pairs:
 def named_stream(name: str) -> Stream:
     rows = read_named(name, []).rows
     lines = [Line(number, row.where, [row.id, row.query, row.text, row.split]) for number, row in enumerate(rows, 1)]
-    return table_stream(Table(name, ["id", "query", "text", "split"], lines), has_gaps=False)
+    return Stream(name, ["id", "query", "text", "split"], lambda: map(Streamed, lines))
 
 
 def joined(stream: Stream, settings: Reading, known: set[str]) -> Stream:
@@ -95,10 +94,10 @@ def joined(stream: Stream, settings: Reading, known: set[str]) -> Stream:
     join = plan_join(stream.table(), other, settings.ignore_columns or [])
 
     def rows() -> Iterator[Streamed]:
-        for line, reason in stream.rows():
+        for line, reason, problem in stream.rows():
             more = join.by_key.get(as_key(line.cells[join.key]))
             if more is None:
                 more, reason = [None] * len(join.header), reason or NO_MATCH
-            yield Streamed(line._replace(cells=line.cells + more), reason)
+            yield Streamed(line._replace(cells=line.cells + more), reason, problem)
 
     return Stream(stream.name, stream.header + join.header, rows)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from stance.data.formats.tables import is_data_file
+from stance.data.formats.suffixes import is_data_file
 from stance.errors import InputError
 from stance.files import check_writable, replacing
 from stance.options import AnyPath

@@ -21,8 +21,8 @@ from stance.data.formats.columns import (
     usually,
 )
 from stance.data.formats.reshaping import as_key
-from stance.data.formats.rows import Table, squeeze
-from stance.data.formats.streaming import BLANK, REPEATED_HEADER, UNDECODABLE, Stream, open_stream
+from stance.data.formats.rows import BLANK, REPEATED_HEADER, UNDECODABLE, Stream, Table, squeeze
+from stance.data.formats.tables import open_stream
 from stance.data.writing import from_cell
 from stance.errors import InputError, listed, shortened, warn
 from stance.files import not_in
@@ -61,7 +61,7 @@ def read_labelled_corpus(data: object, settings: Reading) -> LabelledCorpus:
 
     lines, rows, predicted, keys, uses, reasons = [], [], [], [], Counter[str](), Counter[str]()
     number_of = {as_label(label): number for number, label in enumerate(labels)}
-    for line, fault in stream.rows():
+    for line, fault, _ in stream.rows():
         if fault in (BLANK, REPEATED_HEADER):
             continue
         if fault:

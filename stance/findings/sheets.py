@@ -60,7 +60,7 @@ def write_rows_to_check(path: Path, corpus: LabelledCorpus, drawn: list[int], dr
     wanted = {corpus.table.lines[row].number for row in drawn}
     texts = {
         line.number: "\n\n".join(filter(None, (from_cell(as_shown(line.cells[c])) for c in corpus.text_columns)))
-        for line, _ in corpus.stream.rows()
+        for line, *_ in corpus.stream.rows()
         if line.number in wanted
     }
     if cut := sum(len(text) > CELL_CHARACTERS for text in texts.values()):

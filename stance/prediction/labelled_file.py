@@ -13,12 +13,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
+from stance import __version__
 from stance.console import note, progress_bar
 from stance.data.documents import digest
 from stance.data.formats.cells import plain
-from stance.data.formats.streaming import open_stream
+from stance.data.formats.tables import open_stream
 from stance.data.writing import encoded_row, from_cell, opening_of
-from stance.errors import InputError
+from stance.errors import InputError, warn
 from stance.files import contents, locked, read_json, sha256_of, write_json
 from stance.options import LabelOptions
 from stance.prediction.labelling import Block, LabelledRow, Labeller
@@ -29,6 +30,7 @@ from stance.typecheck import mismatch
 
 ROWS, PROGRESS = "rows", "progress.json"
 SYNC_EVERY_SECONDS = 2
+INPUT_CHANGED = "the input's rows have changed"
 
 
 class Job(TypedDict):
@@ -46,6 +48,7 @@ class Written(TypedDict):
     rows: int
     size: int  # in bytes
     cut: int
+    release: NotRequired[str]  # that began it. Those up to 1.2.0 do not say
     sha256: NotRequired[str]  # once it is whole
 
 
@@ -68,7 +71,7 @@ def job_of(labeller: Labeller, options: LabelOptions) -> Job:
 
 
 def job_differences(earlier: Job, job: Job) -> list[str]:
-    found = ["the input's rows have changed"] if earlier["input"] != job["input"] else []
+    found = [INPUT_CHANGED] if earlier["input"] != job["input"] else []
     if earlier["model"] != job["model"]:
         found.append("the model has changed")
     before = earlier["options"]
@@ -112,13 +115,25 @@ class LabelledFile:
                 changes.append("its rows are cut short")
             if earlier and not changes:
                 return earlier
-            if not overwrite:
+            if earlier and "release" not in earlier and changes == [INPUT_CHANGED] and not overwrite:
+                self.set_aside()
+            elif not overwrite:
                 raise InputError(
                     f"{self.folder} holds unfinished work, but {'; '.join(changes)}. Give another --out, or --overwrite"
                 )
-        written = Written(format=1, job=job, splitter=splitter, rows=0, size=0, cut=0)
+        written = Written(format=1, job=job, splitter=splitter, rows=0, size=0, cut=0, release=__version__)
         write_json(self.folder / PROGRESS, written)
         return written
+
+    def set_aside(self) -> None:
+        """An earlier release may have misread the very same file, and its work must still come to an end."""
+        kept = self.out.with_name(f"{self.out.name}.earlier-rows")
+        (self.folder / ROWS).touch()
+        os.replace(self.folder / ROWS, kept)
+        warn(
+            f"the input's rows are not those that an earlier release read: they were edited, or it misread them. "
+            f"Labelling starts anew, and the rows that it wrote are kept as {kept}"
+        )
 
     def append(self, blocks: Iterable[Block], written: Written) -> None:
         """Whatever lies beyond the count was never vouched for, and is written again."""
@@ -190,7 +205,7 @@ def write_labelled(labeller: Labeller, out: Path, options: LabelOptions, ranks: 
 def read_labelled(labeller: Labeller, out: Path) -> Iterator[LabelledRow]:
     """The input's rows, with what `out` holds for each."""
     stream, width = open_stream(out, "utf-8-sig", set(map(plain, labeller.columns))), len(labeller.predictor.labels)
-    for pair, (line, _) in zip(labeller.each_pair(), stream.rows(), strict=True):
+    for pair, (line, *_) in zip(labeller.each_pair(), stream.rows(), strict=True):
         label, confidence, *probabilities = line.cells[-width - 3 : -1]
         prediction = None
         if not pair.reason:

@@ -12,8 +12,7 @@ from stance.config import Reading, options_for
 from stance.console import progress_bar, silenced
 from stance.data.documents import Document, digest
 from stance.data.formats.cells import as_text
-from stance.data.formats.rows import SKIPPED, squeeze
-from stance.data.formats.streaming import UNDECODABLE
+from stance.data.formats.rows import SKIPPED, UNDECODABLE, squeeze
 from stance.data.pairs import Pair, Pairs
 from stance.errors import InputError, listed, warn
 from stance.files import not_in

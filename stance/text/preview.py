@@ -6,7 +6,7 @@ from pathlib import Path
 from stance.config import MAX_CHARACTERS, Settings
 from stance.data.documents import digest
 from stance.data.formats.rows import SKIPPED, squeeze
-from stance.data.formats.tables import is_data_file
+from stance.data.formats.suffixes import is_data_file
 from stance.data.loading import read_source
 from stance.errors import InputError, warn
 from stance.files import read_text

@@ -293,3 +293,9 @@ def test_flags_that_do_nothing_or_unmatch_the_baseline_are_named(best, run, tmp_
     )
     study = ["study", *best, "--approaches", "baseline-matched", "multi", "--seed", 1, "--out", tmp_path / "b"]
     assert "--batch-by votes levels them" in run(*study).err
+
+
+def test_multi_and_soft_fit_the_same_last_layer(best, run, tmp_path):
+    for approach in ("multi", "soft"):
+        run("train", *best, "--recipe", "quick", "--approach", approach, "--out", tmp_path / approach)
+    assert_close(*(load_encoder(tmp_path / name, 3).classifier.state_dict() for name in ("multi", "soft")))

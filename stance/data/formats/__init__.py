@@ -1,1 +1,1 @@
-"""Files, and rows in memory -> Rows. Every layout first becomes a Table, so that each rule of reading exists once."""
+"""Files, and rows in memory -> one Stream of rows with their faults. `label` passes over a fault; training raises."""

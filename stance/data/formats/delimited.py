@@ -1,52 +1,76 @@
-"""The text of a CSV or TSV file -> a Table, as people and spreadsheets really save them."""
+"""A CSV or TSV file -> a Stream, as people and spreadsheets really save them."""
 
 import csv
-import io
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
-from typing import Literal
 
-from stance.data.formats.cells import plain
+from stance.data.formats.cells import LONE_SURROGATE, plain
 from stance.data.formats.columns import count_known
-from stance.data.formats.rows import Line, Table
+from stance.data.formats.quoting import Parsed, parse_each, parse_records, quotes_nothing, split_unquoted
+from stance.data.formats.rows import BLANK, REPEATED_HEADER, UNDECODABLE, Line, Stream, Streamed, without_last_blanks
 from stance.errors import InputError
+from stance.files import not_in
 
 HEADER_WITHIN = 50  # lines
-Records = list[tuple[int, list[str]]]  # the line on which each starts, and its cells
+Lines = Callable[[], Iterator[str]]  # a file's, from the start, each time that it is called
 
 
-def read_delimited(text: str, name: str, known: set[str]) -> Table:
-    with long_cells():
-        delimiter, skipped = find_header(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], known)
-        body = text.split("\n", skipped)[-1]
-        return table_under_header(read_lines(body, delimiter, name, skipped), name, delimiter)
+def delimited_stream(name: str, lines: Lines, encoding: str, known: set[str]) -> Stream:
+    delimiter, skipped = find_header(list(islice(lines(), HEADER_WITHIN)), known)
+
+    def from_the_header() -> Iterator[str]:
+        return islice(lines(), skipped, None)
+
+    first = next(parse_each(from_the_header(), delimiter, 0, 1))
+    header, width = [cell.strip() for cell in first.cells], len(first.cells)
+    if LONE_SURROGATE.search("".join(header)) or "\0" in "".join(header):
+        raise InputError(f"{name} {not_in(encoding)}")
+    if not any(header):
+        raise InputError(f"{name} holds no rows")
+    has_quotes = delimiter == "\t" and any('"' in line for line in from_the_header())
+    is_unquoted = has_quotes and quotes_nothing(parse_each(from_the_header(), delimiter, width, 1), width)
+
+    def records() -> Iterator[Parsed]:
+        if not is_unquoted:
+            return parse_records(from_the_header(), delimiter, width, skipped + 1)
+        numbered = enumerate(from_the_header(), skipped + 1)
+        return (Parsed(number, [line], split_unquoted(line, delimiter)) for number, line in numbered)
+
+    return Stream(
+        name,
+        header,
+        lambda: without_last_blanks(rows_under(header, islice(records(), 1, None), name, delimiter, encoding)),
+    )
 
 
-def table_under_header(records: Records, name: str, delimiter: str = ",") -> Table:
-    (_, header), *records = records
-    names = list(map(plain, header))
-    rows = []
-    for line, cells in records:
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{name} line {line} has {len(cells)} cells and the header has {len(header)}. "
+def rows_under(
+    header: list[str], records: Iterable[Parsed], name: str, delimiter: str = ",", encoding: str = "utf-8"
+) -> Iterator[Streamed]:
+    width, names = len(header), list(map(plain, header))
+    first_is_known = lru_cache(maxsize=256)(lambda cell: plain(cell) == names[0])
+    for number, lines, given, fault in records:
+        cells, where = [cell.strip() for cell in given], f"{name} line {number}"
+        reason = problem = ""
+        overflows = len(cells) > width and any(cells[width:])
+        if not any(cells):
+            reason = BLANK
+        elif fault:
+            reason, problem = "broken-quote", f"{where}: {fault}"
+        elif overflows:
+            reason = "too-many-cells"
+            problem = (
+                f"{where} has {len(cells)} cells and the header has {width}. "
                 f"Put quotes around a text that holds {delimiter!r}"
             )
-        # Files that were joined end to end repeat their header.
-        if plain(cells[0][:200]) != names[0] or list(map(plain, cells)) != names:
-            rows.append(Line(line, f"{name} line {line}", cells[: len(header)]))
-    return Table(name, header, rows)
-
-
-@contextmanager
-def long_cells() -> Iterator[None]:
-    """csv's limit on a cell, which is the whole process's, refuses a long article. sys.maxsize overflows on Windows."""
-    before = csv.field_size_limit(2**31 - 1)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
+        elif not all(map(str.isascii, lines)) and any(map(LONE_SURROGATE.search, lines)):
+            reason, problem = UNDECODABLE, f"{where} {not_in(encoding)}"
+        elif len(cells) == width and first_is_known(cells[0][:200]) and [plain(cell[:200]) for cell in cells] == names:
+            reason = REPEATED_HEADER  # of files that were joined end to end
+        if overflows:  # the last column takes the rest, so that nothing is lost
+            cells[width - 1] = delimiter.join(given[width - 1 :])
+        del cells[width:]
+        yield Streamed(Line(number, where, cells), reason, problem)
 
 
 def find_header(lines: list[str], known: set[str]) -> tuple[str, int]:
@@ -54,50 +78,8 @@ def find_header(lines: list[str], known: set[str]) -> tuple[str, int]:
 
     def score(candidate: tuple[str, int]) -> tuple[int, bool, int, int]:
         delimiter, number = candidate
-        cells = next(csv.reader([lines[number][:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+        cells = next(csv.reader([lines[number][:100_000].rstrip("\n")], delimiter=delimiter, skipinitialspace=True), [])
         names = [cell for cell in cells if cell.strip()]
         return count_known(names, known), bool(names), -number, len(names)
 
     return max(((delimiter, number) for delimiter in ",\t;|" for number in range(len(lines))), key=score)
-
-
-def read_lines(text: str, delimiter: str, name: str, skipped: int) -> Records:
-    """In a TSV file that quotes nothing, a text that opens with a quote must not swallow the rows after it."""
-    unquoted = list(parse(text, delimiter, csv.QUOTE_NONE, name, skipped)) if delimiter == "\t" else []
-    if len({len(cells) for _, cells in unquoted}) == 1 and len(unquoted[0][1]) > 1:  # every line is a whole row
-        with suppress(InputError):
-            quoted = list(parse(text, delimiter, csv.QUOTE_MINIMAL, name, skipped))
-            if len(quoted) == len(unquoted):
-                return quoted
-        return unquoted
-    records = list(parse(text, delimiter, csv.QUOTE_MINIMAL, name, skipped))
-    if not records:
-        raise InputError(f"{name} holds no rows")
-    if delimiter == "\t":
-        for line, cells in islice(records, 1, None):
-            if swallows_rows(cells, len(records[0][1])):
-                raise InputError(f"{name} line {line}: a quote opens here and takes in later rows. Close or double it")
-    return records
-
-
-def swallows_rows(cells: list[str], width: int) -> bool:
-    """Whether a cell of a TSV file holds what were meant as later rows."""
-    return any("\n" in cell and cell.count("\t") >= max(2, width) for cell in cells)
-
-
-def parse(
-    text: str, delimiter: str, quoting: Literal[0, 3], name: str, skipped: int
-) -> Iterator[tuple[int, list[str]]]:
-    """The records that are not empty."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
-    line = skipped + 1
-    try:
-        for record in reader:
-            if any(cells := [cell.strip() for cell in record]):
-                yield line, cells
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"{name} line {line}: a quoted cell does not end where it should ({error}). "
-            'Is the file cut off? Inside a quoted cell, write a quote as ""'
-        ) from error

@@ -10,7 +10,7 @@ from stance.config import Reading
 from stance.data.formats.cells import SPLIT_NAMES
 from stance.data.formats.reading import read_file
 from stance.data.formats.rows import Row, Source
-from stance.data.formats.tables import PANDAS_SUFFIXES, TEXT_SUFFIXES, is_data_file
+from stance.data.formats.suffixes import PANDAS_SUFFIXES, TEXT_SUFFIXES, is_data_file
 from stance.errors import InputError, listed, warn
 
 

@@ -3,14 +3,18 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stance.data.formats.cells import as_list, as_text
+from stance.data.formats.cells import as_list, as_text, plain
 from stance.errors import InputError
 
 VOTE_KINDS = ("choices", "rating", "taxonomy", "number")  # the keys of a result's value that hold a label
 
 
-def is_task(record: Mapping[str, Any]) -> bool:
-    return isinstance(record.get("data"), dict) and "text" not in record
+def is_task(record: Mapping[str, Any], known: set[str]) -> bool:
+    """A record that has a text of its own beside `data` is none."""
+    if not isinstance(record.get("data"), dict) or "text" in record:
+        return False
+    has_own_text = any(plain(key) in known - {"id"} and isinstance(value, str) for key, value in record.items())
+    return "annotations" in record or "completions" in record or not has_own_text
 
 
 def labels_in(value: Mapping[str, Any]) -> list[object]:

@@ -1,44 +1,51 @@
-"""Rows that Python hands over -> a Table. A DataFrame is read as its CSV would be, and mappings as JSON Lines are."""
+"""Rows that Python hands over -> a Stream. A DataFrame is read as its CSV would be, and mappings as JSON Lines are."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from stance.data.formats.records import table_of
-from stance.data.formats.rows import Line, Table
+from stance.config import Reading
+from stance.data.formats.columns import known_names
+from stance.data.formats.json_values import Value
+from stance.data.formats.records import record_stream
+from stance.data.formats.rows import BLANK, Line, Stream, Streamed, Table
 from stance.errors import InputError
 
 
-def check_is_rows(rows: object) -> None:
-    if isinstance(rows, Mapping | bytes) or not isinstance(rows, Iterable):
+def memory_stream(data: Any, known: set[str]) -> Stream:
+    if hasattr(data, "itertuples"):
+        return frame_stream(data, "rows")
+    if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
         raise InputError(
-            f"the data must be a path, a named set, a DataFrame or a list of dicts, not a {type(rows).__name__}. "
+            f"the data must be a path, a named set, a DataFrame or a list of dicts, not a {type(data).__name__}. "
             "Of a dict of columns, make a DataFrame; of a dict of splits, give all the rows, with a 'split' column"
         )
-
-
-def table_from_memory(rows: Any) -> Table:
-    if hasattr(rows, "itertuples"):
-        return frame_table(rows, "rows")
-    check_is_rows(rows)
-    records = [(number + 1, f"rows[{number}]", as_json(row)) for number, row in enumerate(rows)]
-    if not records:
+    records = list(data) if isinstance(data, Iterator) else data  # a generator can be read only once
+    if not any(True for _ in records):
         raise InputError("the data holds no rows. A generator can be read only once: make a list of it")
-    return table_of(records, "rows")
+    return record_stream(
+        "rows", lambda: (Value(n + 1, f"rows[{n}]", as_json(row)) for n, row in enumerate(records)), known
+    )
 
 
-def frame_table(frame: Any, name: str) -> Table:
+def table_from_memory(data: Any) -> Table:
+    return memory_stream(data, known_names(Reading())).whole()
+
+
+def frame_stream(frame: Any, name: str) -> Stream:
     """A named index is a column too, as after set_index('id')."""
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(levels)
-    rows = []
-    for number, values in enumerate(frame.itertuples(index=False, name=None)):
-        cells = [value.strip() if isinstance(value, str) else value for value in map(as_json, values)]
-        if any(cell not in (None, "") for cell in cells):
-            rows.append(Line(number + 1, f"{name}[{number}]", cells))
-    return Table(name, [str(column).strip() for column in frame.columns], rows)
+
+    def rows() -> Iterator[Streamed]:
+        for number, values in enumerate(frame.itertuples(index=False, name=None)):
+            cells = [value.strip() if isinstance(value, str) else value for value in map(as_json, values)]
+            is_blank = all(cell in (None, "") for cell in cells)
+            yield Streamed(Line(number + 1, f"{name}[{number}]", [] if is_blank else cells), BLANK if is_blank else "")
+
+    return Stream(name, [str(column).strip() for column in frame.columns], rows)
 
 
 def as_json(value: Any) -> Any:

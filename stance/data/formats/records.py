@@ -1,40 +1,55 @@
-"""The text of a JSON file -> a Table: JSON Lines, a list of records, a Label Studio export or a LeWiDi file."""
+"""A JSON file -> a Stream: JSON Lines, a list of records, a Label Studio export or a LeWiDi file."""
 
-import json
-import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from stance.data.formats.cells import plain
+from stance.data.formats.delimited import Lines
+from stance.data.formats.json_values import Value, json_values
 from stance.data.formats.label_studio import annotation_records, is_task
-from stance.data.formats.rows import Line, Table
+from stance.data.formats.rows import BLANK, Line, Stream, Streamed, without_last_blanks
 from stance.errors import InputError, listed
 
-Record = tuple[int, str, Any]  # a Line's number and place, and its JSON value
-NOT_BLANK = re.compile(r"[^\s\ufeff]")
 MAX_KEYS = 1000
 
 
-def read_records(text: str, name: str, known: set[str]) -> Table:
-    records = list(json_values(text, name))
-    whole = records[0][2] if len(records) == 1 else None
+def json_stream(name: str, lines: Lines, encoding: str, known: set[str]) -> Stream:
+    """A file of one value is held in memory; one of many is read a value at a time."""
+
+    def values() -> Iterator[Value]:
+        return json_values(lines(), name, encoding)
+
+    opening = list(islice((value for value in values() if value.reason != BLANK), 2))
+    if not opening:
+        raise InputError(f"{name} holds no rows")
+    first_line = next(line.strip("\ufeff \t\n") for line in islice(lines(), opening[0].number - 1, None))
+    if opening[0].problem and (first_line.startswith("[") or first_line == "{"):
+        raise InputError(opening[0].problem)  # its later lines are no records
+    if len(opening) > 1:
+        return record_stream(name, values, known)
+    records = records_in(opening[0], name, known)
+    if not records:
+        raise InputError(f"{name} holds no rows")
+    return record_stream(name, lambda: records, known)
+
+
+def records_in(only: Value, name: str, known: set[str]) -> list[Value]:
+    whole = only.value
     if isinstance(whole, dict):
         whole = records_within(whole, known) or records_of_columns(whole, known) or whole
     if isinstance(whole, list):
-        records = [(number, f"{name} item {number}", item) for number, item in enumerate(whole, 1)]
-    elif isinstance(whole, dict) and all(isinstance(item, dict) for item in whole.values()):
-        records = list(lewidi(whole, name))
-    if not records:
-        raise InputError(f"{name} holds no rows")
-    return table_of(records, name)
+        return [Value(number, f"{name} item {number}", item) for number, item in enumerate(whole, 1)]
+    if isinstance(whole, dict) and all(isinstance(item, dict) for item in whole.values()):
+        return list(lewidi(whole, name))
+    return [only]
 
 
 def records_within(whole: dict[str, Any], known: set[str]) -> list[Any]:
     """The list in {"version": 1, "data": [{"text": ...}, ...]}, unless the object is a record itself."""
     lists = [value for value in whole.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
     has_own_fields = any(plain(key) in known and value not in lists for key, value in whole.items())
-    if len(lists) != 1 or has_own_fields or is_task(whole):
+    if len(lists) != 1 or has_own_fields or is_task(whole, known):
         return []
     are_records = any(plain(key) in known and isinstance(value, str) for key, value in lists[0][0].items())
     return lists[0] if are_records else []
@@ -85,47 +100,25 @@ class Keys:
         return [column_of[key] for key in keys]
 
 
-def table_of(records: list[Record], name: str) -> Table:
-    keys, lines = Keys(), []
-    for number, where, record in records:
-        if not isinstance(record, dict):
-            raise InputError(f'{where}: expected an object such as {{"text": "...", "votes": ["pro", "against"]}}')
-        for named in annotation_records(record, where) if is_task(record) else [record]:
-            lines.append(Line(number, where, keys.cells(named, where)))
-    for line in lines:
-        line.cells.extend([None] * (len(keys.header) - len(line.cells)))
-    return Table(name, keys.header, lines)
+def record_stream(name: str, values: Callable[[], Iterable[Value]], known: set[str]) -> Stream:
+    keys = Keys()
+    names_a_field = any(column.startswith("data.") for column in known)
+
+    def rows() -> Iterator[Streamed]:
+        for number, where, record, reason, problem in values():
+            if not isinstance(record, dict):
+                record = {}
+                if not reason:
+                    reason = "not-an-object"
+                    problem = f'{where}: expected an object such as {{"text": "...", "votes": ["pro", "against"]}}'
+            is_export = not reason and not names_a_field and is_task(record, known)
+            for fields in annotation_records(record, where) if is_export else [record]:
+                yield Streamed(Line(number, where, keys.cells(fields, where)), reason, problem)
+
+    return Stream(name, keys.header, lambda: without_last_blanks(rows()), has_growing_header=True)
 
 
-def json_values(text: str, name: str) -> Iterator[Record]:
-    """Each JSON value in turn, on one line or on many. Splitting into lines first would break at U+2028."""
-    decoder = json.JSONDecoder(object_pairs_hook=without_repeats)
-    start, end, line = 0, 0, 1
-    while match := NOT_BLANK.search(text, end):
-        line += text.count("\n", start, match.start())
-        start, where = match.start(), f"{name} line {line}"
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except RecursionError as error:
-            raise InputError(f"{where}: the JSON is nested too deeply to be a document") from error
-        except json.JSONDecodeError as error:
-            detail = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
-            raise InputError(f"{where}: the JSON is cut off or broken ({detail}). Mend or remove it") from error
-        except ValueError as error:
-            raise InputError(f"{where}: {error}") from error
-        yield line, where, value
-
-
-def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """json would keep the last of two equal keys, and lose a document or a vote."""
-    value = dict(pairs)
-    if len(value) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {listed([key])} stands twice in one object. Rename or remove one")
-    return value
-
-
-def lewidi(items: dict[str, dict[str, Any]], name: str) -> Iterator[Record]:
+def lewidi(items: dict[str, dict[str, Any]], name: str) -> Iterator[Value]:
     """Items stand under their ids. A text of two fields is a query and a text; of more, the flags must choose."""
     texts = [item["text"] for item in items.values() if isinstance(item.get("text"), dict)]
     parts = list(dict.fromkeys(part for text in texts for part in text))  # by name, so one item cannot swap them
@@ -136,4 +129,4 @@ def lewidi(items: dict[str, dict[str, Any]], name: str) -> Iterator[Record]:
         fields = {"id": key, **item}
         if isinstance(item.get("text"), dict):
             fields |= {column[part]: value for part, value in fields.pop("text").items()}
-        yield number, f"{name} item {key!r}", fields
+        yield Value(number, f"{name} item {key!r}", fields)

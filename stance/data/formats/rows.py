@@ -1,12 +1,15 @@
-"""What reading makes: a Table of cells, and from it a Row for each of its lines."""
+"""What reading makes: a Stream of lines, which training gathers into a Table, and a Row for each of its lines."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from stance.errors import InputError
+
 Columns = dict[str, dict[str, list[str]]]  # file -> role -> the columns taken for it; 'unused' has the rest
 SKIPPED, CONTROL_QUESTION = "skipped", "control"
+BLANK, UNDECODABLE, REPEATED_HEADER = "blank", "wrong-encoding", "repeated-header"
 
 
 def squeeze(text: str) -> str:
@@ -40,6 +43,53 @@ class Table:
             padding = [None] * (len(self.header) - len(line.cells))
             lines.append(line._replace(cells=line.cells + padding + more))
         return replace(self, header=self.header + header, lines=lines)
+
+
+class Streamed(NamedTuple):
+    line: Line  # it may end before the header does
+    reason: str = ""  # why it cannot be used, in a word
+    problem: str = ""  # the same in a sentence, with the way out. A row that holds nothing has none
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Every row keeps its place, and one that is bad says why."""
+
+    name: str
+    header: list[str]  # that of JSON records grows until they have been read once
+    rows: Callable[[], Iterator[Streamed]]  # from the start, each time that it is called
+    has_growing_header: bool = False
+
+    def table(self, lines: Iterable[Line] = ()) -> Table:
+        return Table(self.name, self.header, list(lines))
+
+    def whole(self) -> Table:
+        """For training, where a row that is passed over would be a vote lost."""
+        lines = []
+        for line, reason, problem in self.rows():
+            if problem:
+                raise InputError(problem)
+            if not reason:
+                lines.append(line)
+        if self.has_growing_header:
+            lines = [line if len(line.cells) == len(self.header) else self.padded(line) for line in lines]
+        return self.table(lines)
+
+    def padded(self, line: Line) -> Line:
+        return Line(line.number, line.where, line.cells + [None] * (len(self.header) - len(line.cells)))
+
+
+def without_last_blanks(rows: Iterable[Streamed]) -> Iterator[Streamed]:
+    """Empty lines at the end of a file hold no row's place."""
+    blanks = []
+    for row in rows:
+        if row.reason == BLANK:
+            blanks.append(row)
+            continue
+        if blanks:
+            yield from blanks
+            blanks.clear()
+        yield row
 
 
 class Vote(NamedTuple):

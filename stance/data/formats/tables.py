@@ -1,28 +1,22 @@
-"""A file of any kind -> a Table."""
+"""Data of any kind -> a Stream, which is read as it is needed; or a Table, which is all of it."""
 
+import os
 import re
+from collections import deque
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
-from stance.data.formats.delimited import read_delimited
-from stance.data.formats.records import read_records
-from stance.data.formats.rows import Table
-from stance.data.formats.workbooks import read_with_pandas
+from stance.data.formats.articles import articles_stream
+from stance.data.formats.delimited import HEADER_WITHIN, Lines, delimited_stream
+from stance.data.formats.memory import memory_stream
+from stance.data.formats.records import json_stream
+from stance.data.formats.rows import Stream, Streamed, Table
+from stance.data.formats.suffixes import JSON_SUFFIXES, PANDAS_SUFFIXES, UNREAD_SUFFIXES, kind_of
+from stance.data.formats.workbooks import pandas_stream
 from stance.errors import InputError
-from stance.files import read_text
-
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-TEXT_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv")
-PANDAS_SUFFIXES = (".xlsx", ".parquet")
-UNREAD_SUFFIXES = (".xls", ".ods", ".zip", ".tar", ".bz2", ".xz", *PANDAS_SUFFIXES)  # those two, where gzipped
-
-
-def kind_of(path: Path) -> str:
-    """Its suffix, under any .gz."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def is_data_file(path: Path) -> bool:
-    return kind_of(path) in TEXT_SUFFIXES or path.suffix.lower() in PANDAS_SUFFIXES
+from stance.files import open_text, read_text
 
 
 def is_json(path: Path, opening: str) -> bool:
@@ -31,13 +25,52 @@ def is_json(path: Path, opening: str) -> bool:
 
 def read_table(path: Path, encoding: str, known: set[str]) -> Table:
     """`known` has the column names by which to tell a header from the title lines above it."""
+    text = cache(lambda: read_text(path, encoding))  # once, so that a pipe will do
+    return file_stream(path, lambda: lines_of(text()), encoding, known).whole()
+
+
+def open_stream(data: object, encoding: str, known: set[str]) -> Stream:
+    """Its header is whole, and each of its rows has a cell for every column."""
+    if not isinstance(data, str | os.PathLike):
+        stream = memory_stream(data, known)
+    elif os.fspath(data) and Path(data).is_dir():
+        stream = articles_stream(Path(data), encoding)
+    elif Path(data).is_file():
+        stream = file_stream(Path(data), partial(text_lines, Path(data), encoding), encoding, known)
+    else:
+        raise InputError(f"{os.fspath(data)!r} is no file or folder. A pipe will not do, as the rows are read twice")
+    if stream.has_growing_header:
+        deque(stream.rows(), maxlen=0)
+    width = len(stream.header)
+
+    def rows() -> Iterator[Streamed]:
+        for row in stream.rows():
+            yield row if len(row.line.cells) == width else row._replace(line=stream.padded(row.line))
+
+    return Stream(stream.name, stream.header, rows)
+
+
+def file_stream(path: Path, lines: Lines, encoding: str, known: set[str]) -> Stream:
     if path.suffix.lower() in PANDAS_SUFFIXES:
-        return read_with_pandas(path, known)
+        return pandas_stream(path, known)
     if kind_of(path) in UNREAD_SUFFIXES:
         raise InputError(f"{path} is of a kind that is not read. Unpack it, or save the data as CSV (UTF-8)")
-    text = read_text(path, encoding)
-    if not text or text.isspace():
+    opening = "".join(line[:1000] for line in islice(filter(str.strip, lines()), HEADER_WITHIN))
+    if not opening:
         raise InputError(f"{path} is empty")
-    if is_json(path, text):
-        return read_records(text, str(path), known)
-    return read_delimited(text, str(path), known)
+    return (json_stream if is_json(path, opening) else delimited_stream)(str(path), lines, encoding, known)
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """`splitlines` would break at U+2028 too."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start) + 1 or len(text)
+        yield text[start:end]
+        start = end
+
+
+def text_lines(path: Path, encoding: str) -> Iterator[str]:
+    """A byte that the encoding lacks becomes a lone surrogate, so that it costs one row and not the file."""
+    with open_text(path, encoding, errors="surrogateescape") as file:
+        yield from file

@@ -1,4 +1,4 @@
-"""An Excel workbook or a Parquet file -> a Table, through the optional extra `tables`."""
+"""An Excel workbook or a Parquet file -> a Stream, through the optional extra `tables`."""
 
 import warnings
 import zipfile
@@ -8,14 +8,17 @@ from typing import Any, BinaryIO
 
 from stance.data.formats.cells import as_shown
 from stance.data.formats.columns import count_known
-from stance.data.formats.delimited import HEADER_WITHIN, Records, table_under_header
-from stance.data.formats.memory import as_json, frame_table
-from stance.data.formats.rows import Table
+from stance.data.formats.delimited import HEADER_WITHIN, rows_under
+from stance.data.formats.memory import as_json, frame_stream
+from stance.data.formats.quoting import Parsed
+from stance.data.formats.rows import Stream
 from stance.errors import InputError, listed, warn
 from stance.files import check_unpacked_size
 
+Records = list[tuple[int, list[str]]]  # a sheet's rows that are not empty, and their numbers
 
-def read_with_pandas(path: Path, known: set[str]) -> Table:
+
+def pandas_stream(path: Path, known: set[str]) -> Stream:
     is_workbook = path.suffix.lower() == ".xlsx"
     engine = "openpyxl" if is_workbook else "pyarrow"
     try:
@@ -29,14 +32,14 @@ def read_with_pandas(path: Path, known: set[str]) -> Table:
         with open(path, "rb") as file:
             check_unpacked_size(path, workbook_size(file) if is_workbook else parquet_size(file))
             if not is_workbook:
-                return frame_table(pandas.read_parquet(file, dtype_backend="numpy_nullable"), str(path))
+                return frame_stream(pandas.read_parquet(file, dtype_backend="numpy_nullable"), str(path))
             with warnings.catch_warnings(action="ignore"):  # of styles and drop-down lists that openpyxl passes over
                 sheets = pandas.read_excel(file, None, header=None, dtype=object, keep_default_na=False, engine=engine)
     except InputError:
         raise
     except Exception as error:  # a damaged file raises whatever its zip, XML or Thrift reader does
         raise InputError(f"cannot read {path} ({type(error).__name__}: {error}). Save it again, or as CSV") from error
-    return workbook_table({title: filled_rows(sheet) for title, sheet in sheets.items()}, str(path), known)
+    return workbook_stream({title: filled_rows(sheet) for title, sheet in sheets.items()}, str(path), known)
 
 
 def workbook_size(file: BinaryIO) -> int:
@@ -53,7 +56,7 @@ def filled_rows(sheet: Any) -> Records:
     return [(number, cells) for number, cells in enumerate(rows, 1) if any(cells)]
 
 
-def workbook_table(sheets: dict[str, Records], name: str, known: set[str]) -> Table:
+def workbook_stream(sheets: dict[str, Records], name: str, known: set[str]) -> Stream:
     """The header is the first of the rows, in any sheet, that have the most column names that we know."""
     candidates = [(title, row) for title, rows in sheets.items() for row in range(min(len(rows), HEADER_WITHIN))]
     if not candidates:
@@ -63,4 +66,6 @@ def workbook_table(sheets: dict[str, Records], name: str, known: set[str]) -> Ta
         warn(
             f"{name}: only the sheet {title!r} is read, not {listed(others)}. To read all, save each as CSV in a folder"
         )
-    return table_under_header(sheets[title][header:], name)
+    names, filled = sheets[title][header][1], dict(sheets[title][header + 1 :])
+    records = [Parsed(n, [], filled.get(n, [])) for n in range(min(filled, default=1), max(filled, default=0) + 1)]
+    return Stream(name, names, lambda: rows_under(names, records, name))

@@ -4,9 +4,13 @@ import json
 import pandas as pd
 import pytest
 
-from stance.config import Settings
+from stance.config import Reading, Settings
+from stance.data.formats.columns import known_names
+from stance.data.formats.suffixes import is_data_file
+from stance.data.formats.tables import open_stream, read_table
 from stance.data.pairs import Pairs
 from stance.errors import InputError
+from tests.helpers import INPUTS, ROOT
 
 ROWS = [("a", "One."), ("b", 'Two, "quoted",\nlines.'), ("c", "Three é.")]
 CSV = 'id,text\na,One.\nb,"Two, ""quoted"",\nlines."\nc,Three é.\n'
@@ -120,3 +124,46 @@ def test_a_folder_has_a_row_for_each_article(tmp_path, warned):
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause(tmp_path, name, content, words):
     with pytest.raises(InputError, match=words):
         read(tmp_path / name, content)
+
+
+FIXTURES = [*sorted(INPUTS.iterdir()), *sorted(p for p in (ROOT / "tests/exports").rglob("*") if p.is_file())]
+TASK = {"id": 1, "data": {"text": "One."}, "annotations": [{"result": [{"value": {"choices": ["a"]}}]}]}
+
+
+def in_both(path):
+    """The cells, once it is known that training and labelling read the same."""
+    known = known_names(Reading())
+    table, stream = read_table(path, "utf-8-sig", known), open_stream(path, "utf-8-sig", known)
+    assert stream.header == table.header
+    assert [row.line for row in stream.rows() if not row.reason] == list(map(stream.padded, table.lines))
+    return [line.cells for line in table.lines]
+
+
+@pytest.mark.parametrize("path", list(filter(is_data_file, FIXTURES)), ids=lambda path: path.name)
+def test_training_and_labelling_read_every_fixture_alike(path):
+    assert in_both(path)
+
+
+@pytest.mark.parametrize(
+    "name, content, texts",
+    [
+        (
+            "d.tsv",
+            'id\ttext\n1\t"We will not pay, he said\n2\tThe screen is 12"\n',
+            ['"We will not pay, he said', 'The screen is 12"'],
+        ),
+        ("d.tsv", 'id\ttext\n1\t"A ""b"" c"\n2\t"Six " wide"\n3\t"Open\n', ['A "b" c', 'Six  wide"', '"Open']),
+        ("d.jsonl", f"{json.dumps(TASK)}\n{json.dumps(TASK)}\n", ["One.", "One."]),
+        ("d.jsonl", '{"text": "a"} {"text":\n"b"}\n{\n"text": "c"\n}', ["a", "b", "c"]),
+        ("d.jsonl", '{"body": "a", "data": {"likes": 1}}\n{"body": "b"}', ["a", "b"]),
+    ],
+    ids=["unquoted", "quoted", "tasks", "values", "no task"],
+)
+def test_what_only_one_of_them_could_read_is_read_by_both(tmp_path, name, content, texts):
+    assert [text for _, text in read(tmp_path / name, content)] == texts and len(in_both(tmp_path / name)) == len(texts)
+
+
+def test_a_real_table_with_stray_quotes_reads_as_in_pandas(shared):
+    path = shared / "data/narrative-frames/articles_metadata.tsv"
+    expected = pd.read_csv(path, sep="\t")["text"].str.strip().tolist()
+    assert len(in_both(path)) == 428 and [pair.text for pair in Pairs(path, Reading())] == expected
