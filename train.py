@@ -1,4 +1,7 @@
-"""Fine-tune an encoder: python train.py --approach multi --chunk"""
+"""Fine-tune an encoder: python train.py --approach multi --chunk
+
+To see how it works, read docs/minimal.py: the whole method in one file.
+"""
 
 import sys
 

@@ -1,8 +1,11 @@
 import ast
 import re
 import sys
+import traceback
+from pathlib import Path
 
 import pytest
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import stance
 from tests.helpers import ROOT, flags_of, python
@@ -95,11 +98,34 @@ def test_only_the_command_line_exits_or_sets_a_variable():
     assert guilty == {"stance.__main__", "stance.cli.main"}
 
 
-def test_the_papers_path_is_an_evenings_reading():
+def test_the_papers_path_is_an_evenings_reading(flags, run, tmp_path):
+    """What a run really calls between its documents and its weights, and not only what the README lists."""
     section = (ROOT / "README.md").read_text(encoding="utf-8").partition("## The code")[2].partition("\nAround")[0]
-    files = re.findall(r"\]\((stance/\S+\.py)\)", section)
-    lines = sum(len((ROOT / file).read_text(encoding="utf-8").splitlines()) for file in files)
-    assert len(files) >= 7 and lines <= 850
+    listed = set(re.findall(r"\]\((stance/\S+\.py)\)", section))
+    called, depths = set(), []
+
+    def watch(frame, event, _):
+        if event == "call" and frame.f_code.co_name != "<module>":
+            called.add(frame.f_code.co_filename)
+
+    def at_a_step(*_):
+        depths.append(sum(Path(frame.filename).is_relative_to(ROOT / "stance") for frame in traceback.extract_stack()))
+
+    with register_optimizer_step_pre_hook(at_a_step):
+        sys.setprofile(watch)
+        try:
+            run("train", *flags, "--chunk", "--epochs", 1, "--out", tmp_path)
+        finally:
+            sys.setprofile(None)
+
+    def lines(files):
+        return sum(len((ROOT / file).read_text(encoding="utf-8").splitlines()) for file in files)
+
+    crossed = {path.relative_to(ROOT).as_posix() for path in MODULES.values() if str(path) in called}
+    method = {file for file in crossed if file.split("/")[1] in ("text", "model", "training")}
+    print(f"{len(crossed)} files of {lines(crossed):,} lines; the method, {len(method)} of {lines(method):,}")
+    assert len(listed) >= 7 and lines(listed) <= 850 and max(depths) <= 7
+    assert {file for file in listed if "scoring" not in file} <= method and lines(method) <= 1900
 
 
 def flags_in(module):
