@@ -119,7 +119,7 @@ def trial(documents: list[Document], labels: list[str], fold: int, variation: Va
 
     score = np.inf
     if settings.fit_head:
-        head = fit_head(read_features(model, plan.passages_in("train", "val"), hardware, ONE_PROCESS), plan)
+        head = fit_head(read_features(model, plan.passages_to_learn, hardware, ONE_PROCESS), plan)
         model.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
         state.log.append(head.losses)
         score = calibrated_loss(model, plan, hardware)

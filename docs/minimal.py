@@ -2,7 +2,7 @@
 
     python minimal.py --data labels.jsonl --model google-bert/bert-base-uncased --approach multi --chunk
 
-Each line of the data is a document, such as
+The task is to say whether a text is for, against or neutral on a query. Each line of the data is a document, such as
 
     {"query": "Toll the bridge?", "text": "...", "votes": ["pro", "pro", "neutral"], "split": "train"}
 
@@ -77,7 +77,7 @@ def targets(document: Document, approach: str) -> list[str]:
     if approach == "multi":
         return sorted(document.votes)  # pro, pro, neutral -> neutral, pro, pro
     winner = majority(document.votes)
-    return [] if winner is None else [winner]  # pro, pro, neutral -> pro
+    return [] if winner is None else [winner]  # pro, pro, neutral -> pro. The baseline drops a tied document
 
 
 # 2. Sentences -> overlapping chunks -> inputs
@@ -118,7 +118,7 @@ def chunks_of(sentences: list[str], size: int, count: Callable[[str], int]) -> l
             new.append(waiting.pop(0))
         chunks.append(" ".join(repeated + new))
 
-        repeated = []
+        repeated = []  # the last sentences that fit in the overlap
         while new and tokens(new[-1:] + repeated) <= int(size * OVERLAP):
             repeated.insert(0, new.pop())
     return chunks
@@ -130,7 +130,7 @@ def inputs_of(document: Document, tokenizer: Tokenizer, chunk: bool) -> list[Enc
     def count(text: str) -> int:
         return len(tokenizer.encode(text, add_special_tokens=False))
 
-    room = MAX_LENGTH - (count(document.query) + 3 if document.query else 2)
+    room = MAX_LENGTH - (count(document.query) + 3 if document.query else 2)  # [CLS] and [SEP] are a token each
     texts = [document.text]
     if chunk and count(document.text) > room:
         texts = chunks_of(sentences_of(document.text), room, count)
@@ -144,7 +144,7 @@ def inputs_of(document: Document, tokenizer: Tokenizer, chunk: bool) -> list[Enc
 
 
 def padded(inputs: list[Encoding]) -> tuple[Tensor, Tensor, Tensor]:
-    """Each (B, L): the tokens' ids; their segments, 0 in the query and 1 in the text; and which are no padding."""
+    """Each (B, L): the ids; their segments, 0 in the query and 1 in the text; and which are real, not padding."""
 
     def table(rows: list[list[int]]) -> Tensor:
         return nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(DEVICE)
@@ -240,7 +240,7 @@ def load_bert(name: str, labels: int) -> Bert:
     for key, tensor in load_file(fetch(name, "model.safetensors")).items():  # older files have older names
         stored[key.removeprefix("bert.").replace("gamma", "weight").replace("beta", "bias")] = tensor
 
-    for key, tensor in model.state_dict().items():
+    for key, tensor in model.state_dict().items():  # these tensors share the model's memory
         *layer, module, kind = key.split(".")  # as in layers.3.up.bias, or word.weight
         if module != "classifier":
             tensor.copy_(stored[NAMES_ON_THE_HUB[module].format(*layer[1:]) + "." + kind])
@@ -267,7 +267,7 @@ def train(model: Bert, documents: list[Document], labels: list[str], approach: s
         for target in targets(document, approach):
             examples += [(chunk, labels.index(target)) for chunk in document.inputs]
 
-    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.0)
+    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.0)  # its rate is set at each step, below
     # In fp16 a small gradient would round to zero. The scaler multiplies the loss, and so every gradient, to keep it.
     scaler = torch.amp.GradScaler(DEVICE, enabled=MIXED_PRECISION)
     step, steps = 0, epochs * math.ceil(len(examples) / BATCH_SIZE)
@@ -322,7 +322,7 @@ def predict(model: Bert, document: Document) -> tuple[np.ndarray, float]:
     model.eval()
     by_chunk = model(*padded(document.inputs)).softmax(1).cpu().numpy()  # (chunks, K)
     text_segment = 1 if document.query else 0
-    lengths = [chunk.sequence_ids.count(text_segment) for chunk in document.inputs]
+    lengths = [chunk.sequence_ids.count(text_segment) for chunk in document.inputs]  # without [CLS] and [SEP]
     return np.average(by_chunk, axis=0, weights=lengths), float(np.average(by_chunk.max(1), weights=lengths))
 
 
@@ -342,7 +342,7 @@ def scores(model: Bert, documents: list[Document], labels: list[str]) -> dict[st
     for label in set(gold):  # each label counts the same, however rare: a macro average
         precision.append(right[label] / max(predicted.count(label), 1))
         recall.append(right[label] / gold.count(label))
-        f1.append(2 * right[label] / (predicted.count(label) + gold.count(label)))
+        f1.append(2 * right[label] / (predicted.count(label) + gold.count(label)))  # which is 2 P R / (P + R)
     return {
         "Acc.": 100 * right.total() / len(gold),
         "Prec.": 100 * float(np.mean(precision)),

@@ -20,16 +20,18 @@ __all__ = [
     "InputWarning",
     "Prediction",
     "audit",
+    "draw",
     "evaluate",
     "label",
     "load",
+    "regress",
     "shares",
     "study",
     "train",
 ]
 
 if TYPE_CHECKING:
-    from stance.api import audit, evaluate, label, load, shares, study, train
+    from stance.api import audit, draw, evaluate, label, load, regress, shares, study, train
     from stance.prediction.classifier import Classifier
     from stance.scoring.pooling import ChunkPrediction, Prediction
 else:

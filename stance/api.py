@@ -5,7 +5,8 @@ torch is imported late, because `audit` never needs it.
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Never, Unpack
 
@@ -15,12 +16,15 @@ from stance.config import (
     SPLITS,
     Reading,
     Settings,
+    dashed,
     options_for,
+    overridden,
 )
 from stance.console import is_rank_zero, note
 from stance.data.cleaning import Corpus
-from stance.data.folds import fold_splits
-from stance.data.formats.rows import Columns, Table
+from stance.data.folds import cross_fit_splits, fold_splits
+from stance.data.formats.cells import as_label, as_text
+from stance.data.formats.rows import Columns, Table, squeeze
 from stance.data.loading import load_corpus, why_untrainable
 from stance.data.named import is_named_set
 from stance.data.people import read_groups
@@ -29,15 +33,21 @@ from stance.data.splits import Splits, split_documents
 from stance.data.writing import output_file
 from stance.errors import InputError, listed, warn
 from stance.files import locked, write_text
-from stance.findings.estimating import Share, find_shares
-from stance.findings.sheets import file_to_draw_into
+from stance.findings.advice import Finding, draw_command
+from stance.findings.drawing import draw_sheet, file_to_draw_into, write_sheet
+from stance.findings.estimating import Share, find_shares, shares_finding
+from stance.findings.evidence import gather_evidence, open_with_sheets
+from stance.findings.regressing import Coefficient, find_coefficients
 from stance.options import (
     AnyPath,
     AuditOptions,
     Data,
+    DrawOptions,
     EvaluateOptions,
     Grouping,
     LabelOptions,
+    Question,
+    RegressOptions,
     SharesOptions,
     StudyOptions,
     TrainOptions,
@@ -50,13 +60,16 @@ from stance.prediction.outcomes import Evaluation
 from stance.prediction.predictions_file import write_predictions
 from stance.prediction.selection import recorded_split, whole_file
 from stance.reports.audit_page import audit_report
+from stance.reports.method import Method
 from stance.reports.pages import eval_report
-from stance.reports.shares_page import how_to_get_shares, shares_report
+from stance.reports.regression_page import regression_figure, regression_report, regression_table
+from stance.reports.shares_page import shares_figure, shares_report
 from stance.reports.study_files import write_study_files
 from stance.reports.terminal import show_columns, show_short_audit
 from stance.runs.checkpoint import LOG, RUN, check_ours, read_finished_run
 from stance.runs.presets import settings_for, source_of, warn_of_idle_options, warn_of_language
 from stance.runs.record import RunRecord, goes_beyond_the_paper, recorded_settings
+from stance.scoring.sampling import LEAST_CHECKED
 from stance.scoring.summary import Scores
 from stance.studies.results import Results
 from stance.typecheck import mismatch
@@ -271,21 +284,99 @@ def label_in_full(
         return labeller, out
 
 
+def draw(data: Data, size: int, **options: Unpack[DrawOptions]) -> list[dict[str, Any]]:
+    """`size` random rows for each query and group, as a sheet for people's votes. With `out`, it is written there."""
+    options = checked(options, DrawOptions)
+    if problem := mismatch(size, int, "size") or (size < 1 and f"--size must be at least 1, not {size}"):
+        raise InputError(problem)
+    with library_call(options.get("quiet", False)):
+        out, by = file_to_draw_into(options.get("out"), [data, options.get("join")]), unique(options.get("by"))
+        queries = unique(squeeze(as_text(query)) for query in options.get("query") or [])
+        settings = overridden(Reading(), {**options, "query": queries[0] if queries else None})
+        opened = open_with_sheets(
+            data, settings, options.get("checked") or [], [("--by", name) for name in by], queries
+        )
+        labels = unique(map(as_label, options.get("labels") or []))
+        sheet = draw_sheet(opened, by, size, options.get("seed"), labels, options.get("date_format"))
+        if out:
+            write_sheet(out, sheet)
+        return sheet
+
+
+def unique(names: Iterable[str] | None) -> list[str]:
+    return list(dict.fromkeys(names or []))
+
+
 def shares(data: Data, by: str | Sequence[str] = (), **options: Unpack[SharesOptions]) -> list[Share]:
     """Each label's share of the rows that `label` gave, corrected by people's votes on a random sample of them."""
-    options, grouping = checked(options, SharesOptions), checked(Grouping(by=by), Grouping)
+    return shares_in_full(data, by, options)[0]
+
+
+def shares_in_full(data: Data, by: str | Sequence[str], options: SharesOptions) -> tuple[list[Share], Finding]:
+    options, by = checked(options, SharesOptions), unique(checked(Grouping(by=by), Grouping).get("by"))
+    size = options.get("draw")
+    if (size is None) != (options.get("out") is None):
+        raise InputError("give --draw N and --out FILE.csv together")
+    if size is not None and size < LEAST_CHECKED:
+        raise InputError(f"--draw must be at least {LEAST_CHECKED}, the fewest rows that give an honest interval")
     with library_call(options.get("quiet", False)):
-        out = file_to_draw_into(options, path_of(data))
-        report = output_file("--report", options.get("report"), (".html", ".htm"), [path_of(data)])
-        found, cautions = find_shares(data, grouping.get("by") or [], options, out)
-        if not out:
-            cautions += how_to_get_shares(found)
-        for line in cautions:
-            warn(line)
-        if report:
-            write_text(report, shares_report(found, cautions))
-            note(f"wrote {report}")
-        return found
+        out, files = file_to_draw_into(options.get("out"), [data]), finding_files(data, options)
+        opened = open_with_sheets(
+            data, overridden(Reading(), options), options.get("checked") or [], [("--by", name) for name in by]
+        )
+        evidence = gather_evidence(opened, options.get("date_format"), reads_file_votes=not out)
+        if out and size:
+            write_sheet(out, draw_sheet(opened, by, size, options.get("seed"), [], options.get("date_format")))
+            note("Then give it after --checked, with any earlier sheets, in place of --draw and --out")
+        found = find_shares(evidence)
+        finding = shares_finding(evidence, found, advises=not out)
+        write_finding(
+            finding,
+            files,
+            {"report": lambda: shares_report(found, finding), "figure": lambda: shares_figure(found, finding)},
+        )
+        return found, finding
+
+
+def regress(
+    data: Data, label: str | int, on: str | Sequence[str], **options: Unpack[RegressOptions]
+) -> list[Coefficient]:
+    """The regression of a label's share of votes on the terms `on`, as if people had voted on every row."""
+    return regress_in_full(data, label, on, options)[0]
+
+
+def regress_in_full(
+    data: Data, label: str | int, on: str | Sequence[str], options: RegressOptions
+) -> tuple[list[Coefficient], Finding, Method]:
+    options, asked = checked(options, RegressOptions), checked(Question(label=label, on=on), Question)
+    if "label" not in asked or not asked.get("on"):
+        raise InputError("give --label, and at least one term after --on")
+    with library_call(options.get("quiet", False)):
+        files, method = finding_files(data, options), Method(options.get("logistic", False), options.get("cluster"))
+        terms = [("--on", term) for term in unique(asked["on"])] + (
+            [("--cluster", method.cluster)] if method.cluster else []
+        )
+        opened = open_with_sheets(data, overridden(Reading(), options), options.get("checked") or [], terms)
+        evidence = gather_evidence(opened, options.get("date_format"))
+        command = partial(draw_command, path_of(data), options=options)
+        found, finding = find_coefficients(evidence, str(label), bool(method.cluster), method.logistic, command)
+        pages = {"report": regression_report, "figure": regression_figure, "table": regression_table}
+        write_finding(finding, files, {name: partial(page, found, finding, method) for name, page in pages.items()})
+        return found, finding, method
+
+
+def finding_files(data: Data, options: Mapping[str, Any]) -> dict[str, Path]:
+    kinds = {"report": (".html", ".htm"), "figure": (".svg",), "table": (".tex",)}
+    paths = {name: output_file(dashed(name), options.get(name), kinds[name], [path_of(data)]) for name in kinds}
+    return {name: path for name, path in paths.items() if path}
+
+
+def write_finding(finding: Finding, files: dict[str, Path], pages: Mapping[str, Callable[[], str]]) -> None:
+    for line in finding.cautions:
+        warn(line)
+    for name, path in files.items():
+        write_text(path, pages[name]())
+        note(f"wrote {path}")
 
 
 def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOptions]) -> Results:
@@ -293,6 +384,8 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
 
     Runs that fail are warned of and listed under 'failed'; the others go on.
     """
+    if dict(options).pop("cross_fit", None):
+        raise InputError("a study tests every document with --folds K, and does not cross-fit")
     options, out = checked(options, StudyOptions), as_path(out, "out")
     if "LOCAL_RANK" in os.environ:
         raise InputError("a study runs in one process. Start it without torchrun")
@@ -318,15 +411,19 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
 
 def training_data(settings: Settings, table: Table | None) -> tuple[Corpus, Splits]:
     corpus = load_corpus(settings, table)
-    if settings.fold:
+    if settings.cross_fit:
+        splits = (
+            cross_fit_splits(corpus.documents, settings.cross_fit, settings.split_seed)[0] if corpus.documents else {}
+        )
+    elif settings.fold:
         splits = fold_splits(corpus.documents, settings.fold, settings.split_seed, settings.split_by)
     else:
         splits = split_documents(corpus.documents, settings.split_seed, settings.split_by)
-    if problem := why_untrainable(corpus, splits, settings):
+    if problem := why_untrainable(corpus, {} if settings.cross_fit else splits, settings):
         raise InputError(problem)
     if settings.learns_annotators and not any(document.annotators for document in splits["train"]):
         raise InputError(f"--approach {settings.approach} {WHO_VOTED}")
     note(show_short_audit(audit_corpus(corpus, splits, settings.max_length), corpus.columns))
-    if settings.fold and any(document.split for document in corpus.documents):
+    if (settings.fold or settings.cross_fit) and any(document.split for document in corpus.documents):
         warn("the data's own splits are set aside: the folds are drawn from all its documents")
     return corpus, splits

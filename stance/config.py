@@ -143,12 +143,17 @@ class Dataset(Reading):
     split_seed: int = flag(0, "seeds the train, validation and test split", least=0)
     split_by: str = flag("text", "'query' tests on unseen queries", choices=("text", "query"))
     fold: str | None = flag(None, "test on fold K of N, as a study with folds does", metavar="K/N")
+    cross_fit: int | None = flag(
+        None, "with a frozen encoder: fit this many last layers, so that none predicts its own texts", least=2, format=4
+    )
     max_doc_words: int = flag(8000, "leave out longer documents", least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.fold is not None:
             fold_numbers(self.fold)
+        if self.cross_fit and (self.fold or self.cross_fit > MAX_FOLDS):
+            raise InputError(f"--cross-fit makes its own folds, at most {MAX_FOLDS}, and takes no --fold")
 
 
 @dataclass(frozen=True)
@@ -223,6 +228,11 @@ class Compute(Flags):
 @dataclass(frozen=True)
 class Settings(Compute, Recipe, Dataset):
     """All of a run's, as run.json records them."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cross_fit and self.fine_tune:
+            raise InputError("--cross-fit is for a frozen encoder. Give --recipe quick, or --fit-head --no-fine-tune")
 
 
 Part = TypeVar("Part", bound=Flags)

@@ -100,6 +100,7 @@ class RunOptions(SplittingOptions, ComputingOptions, total=False):
 
 class TrainOptions(RunOptions, total=False):
     fold: str | None
+    cross_fit: int | None
 
 
 class EvaluateOptions(ReadingOptions, ComputingOptions, total=False):
@@ -120,12 +121,40 @@ class Grouping(TypedDict, total=False):
     by: Sequence[str] | None
 
 
-class SharesOptions(ColumnOptions, total=False):
+class CheckingOptions(ColumnOptions, total=False):
+    checked: Sequence[Data] | None
+    date_format: str | None
+
+
+class DrawOptions(CheckingOptions, total=False):
+    by: Sequence[str] | None
+    query: Sequence[str] | None
+    labels: Sequence[str | int] | None
+    join: AnyPath | None
+    seed: int | None
+    out: AnyPath | None
+
+
+class FindingOptions(CheckingOptions, total=False):
+    report: AnyPath | None
+    figure: AnyPath | None
+
+
+class SharesOptions(FindingOptions, total=False):
     draw: int | None
     out: AnyPath | None
-    seed: int
-    checked: Sequence[AnyPath] | None
-    report: AnyPath | None
+    seed: int | None
+
+
+class Question(TypedDict, total=False):
+    label: str | int
+    on: Sequence[str] | None
+
+
+class RegressOptions(FindingOptions, total=False):
+    cluster: str | None
+    logistic: bool
+    table: AnyPath | None
 
 
 class StudyOptions(RunOptions, total=False):
@@ -139,13 +168,15 @@ class StudyOptions(RunOptions, total=False):
 
 def checked(options: Options, kind: type[Options]) -> Options:
     """The options as the command line would have parsed them, without those that are None."""
-    hints, parsed = get_type_hints(kind), {}
+    hints, parsed = get_type_hints(kind), dict[str, object]()
     for name, value in cast(Mapping[str, object], options).items():
         if name not in hints:
             close = get_close_matches(name, hints, n=1)
             advice = f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(sorted(hints))}"
             raise InputError(f"there is no option {name!r}. {advice}")
-        if value is not None:
+        if name == "checked" and value is not None:
+            parsed[name] = as_sheets(value)
+        elif value is not None:
             parsed[name] = as_parsed(value, hints[name])
             if problem := mismatch(parsed[name], hints[name], name):
                 raise InputError(problem)
@@ -164,6 +195,18 @@ def as_parsed(value: Any, hint: Any) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return float(value) if hint is float and type(value) is int else value
+
+
+def as_sheets(value: Any) -> list[object]:
+    """One sheet or several, of which each is a file, a DataFrame or a list of dicts."""
+    if (
+        isinstance(value, str | os.PathLike | Mapping)
+        or hasattr(value, "itertuples")
+        or not isinstance(value, Iterable)
+    ):
+        return [value]
+    items = list(value)
+    return [items] if items and isinstance(items[0], Mapping) else items
 
 
 def as_path(value: object, name: str) -> Path:

@@ -196,6 +196,9 @@ def flags_of(command):
 
 def assert_names_only_its_own_flags(arguments, messages):
     """Every command that a test runs goes through this. Another command's flag must say whose it is."""
+    for command, flags in re.findall(r"python -m stance (\w+) (.*)", messages):
+        assert set(re.findall(r" (--[a-z-]+)", flags)) <= flags_of(command), messages
+    messages = re.sub("python -m stance .*", "", messages)
     named = set(re.findall(r"(?<!train's )(?<!torchrun's )(?<![\w/.-])--[a-z][a-z-]+", messages))
     assert named - set(map(str, arguments)) - {"--help"} <= flags_of(arguments[0]), messages
 

@@ -18,7 +18,16 @@ import stance
 from stance.config import IN_MEMORY, Settings, dashed
 from stance.data.formats.memory import table_from_memory
 from stance.data.loading import load_corpus
-from stance.options import AuditOptions, EvaluateOptions, LabelOptions, SharesOptions, StudyOptions, TrainOptions
+from stance.options import (
+    AuditOptions,
+    DrawOptions,
+    EvaluateOptions,
+    LabelOptions,
+    RegressOptions,
+    SharesOptions,
+    StudyOptions,
+    TrainOptions,
+)
 from stance.runs.resume import read_state
 from stance.training import loop
 from stance.typecheck import mismatch
@@ -143,13 +152,15 @@ def test_a_mistake_is_an_input_error_that_names_it(call, words, tmp_path, monkey
         ("study", stance.study, StudyOptions, ["data", "out"]),
         ("label", stance.label, LabelOptions, []),
         ("shares", stance.shares, SharesOptions, ["by"]),
+        ("draw", stance.draw, DrawOptions, ["size"]),
+        ("regress", stance.regress, RegressOptions, ["label", "on"]),
     ],
 )
 def test_the_declared_keywords_are_the_commands_flags(command, function, kind, named):
     assert function.__annotations__["options"] == Unpack[kind]
     assert set(map(dashed, [*kind.__annotations__, *named])) == {
         flag for flag in flags_of(command) if not flag.startswith("--no-")
-    } - {"--json"}
+    } - {"--json"} - ({"--cross-fit"} if command == "study" else set())  # which takes it only to say why not
 
 
 def test_the_declared_choices_are_the_flags_choices():

@@ -145,7 +145,9 @@ def flags_in(module):
     [
         (r"data\.(formats|labels|cleaning|named)", "train eval audit study chunk label"),
         (r"data\.pairs|prediction\.(labelling|labelled_file)", "label"),
-        (r"findings|reports\.shares_page", "shares"),
+        (r"findings\.(corpus|columns|labelled|sheets|votes|checks|estimating)|reports\.shares_page", "shares"),
+        (r"findings\.(corpus|columns|labelled|sheets|votes|checks|evidence|advice|regressing)", "regress"),
+        (r"findings\.(corpus|columns|labelled|sheets|drawing)", "draw"),
         (r"data\.(?!people|pairs)|auditing\.summary", "train audit study"),
         (r"data\.people|auditing\.crowd", "audit"),
         (r"text\.sentences", "train eval study chunk"),

@@ -11,17 +11,27 @@ from typing import Any, Unpack
 
 from stance import api
 from stance.config import MAX_CHARACTERS, Settings, overridden
-from stance.console import say
+from stance.console import note, say
 from stance.data.formats.suffixes import is_data_file
 from stance.data.writing import output_file
 from stance.errors import InputError
 from stance.files import read_text, write_text
 from stance.model.hub import model_folder
-from stance.options import AuditOptions, EvaluateOptions, LabelOptions, SharesOptions, StudyOptions, TrainOptions
+from stance.options import (
+    AuditOptions,
+    DrawOptions,
+    EvaluateOptions,
+    LabelOptions,
+    RegressOptions,
+    SharesOptions,
+    StudyOptions,
+    TrainOptions,
+)
 from stance.reports.explanations import explanation_report, show_explanation
 from stance.reports.exports import markdown_report
 from stance.reports.people import show_people
 from stance.reports.queries import show_queries
+from stance.reports.regression_page import show_regression
 from stance.reports.shares_page import show_shares
 from stance.reports.terminal import counted, show_audit, show_chunks, show_scores
 from stance.runs.checkpoint import read_finished_run
@@ -46,7 +56,14 @@ def run_audit(json: bool, data: str | None = None, **options: Unpack[AuditOption
 
 
 def run_train(out: Path, data: str | None = None, **options: Unpack[TrainOptions]) -> int:
-    best = api.train_in_full(data, out, options)["best"]
+    record = api.train_in_full(data, out, options)
+    best = record["best"]
+    if folds := record["settings"].get("cross_fit"):
+        say(
+            f"{out} holds a last layer for each of {folds} folds; eval scores every document by the one that "
+            f"never saw it"
+        )
+        return 0
     kept = f"epoch {best['epoch']}" if best["epoch"] else "epoch 0, the last layer fitted alone"
     say(f"{out} holds {kept}, with validation loss {best['val_loss']:.4f}")
     return 0
@@ -84,11 +101,31 @@ def run_label(checkpoint: Path, data: str, **options: Unpack[LabelOptions]) -> i
 
 
 def run_shares(data: str, json: bool, by: Sequence[str] = (), **options: Unpack[SharesOptions]) -> int:
-    found = api.shares(data, by, **options)
+    found, finding = api.shares_in_full(data, by, options)
     if json:
         say_json(found)
+        note(finding.halving)
     else:
-        say(show_shares(found))
+        say(show_shares(found, finding))
+    return 0
+
+
+def run_draw(data: str, size: int, json: bool, **options: Unpack[DrawOptions]) -> int:
+    sheet = api.draw(data, size, **options)
+    if json:
+        say_json(sheet)
+    else:
+        say(f"{options.get('out')} holds {len(sheet):,} rows to check.")
+    return 0
+
+
+def run_regress(data: str, label: str, on: list[str], json: bool, **options: Unpack[RegressOptions]) -> int:
+    found, finding, method = api.regress_in_full(data, label, on, options)
+    if json:
+        say_json(found)
+        note(finding.halving)
+    else:
+        say(show_regression(found, finding, method))
     return 0
 
 
@@ -146,6 +183,8 @@ COMMANDS: dict[str, Callable[..., int]] = {
     "audit": run_audit,
     "study": run_study,
     "label": run_label,
+    "draw": run_draw,
     "shares": run_shares,
+    "regress": run_regress,
     "explain": run_explain,
 }

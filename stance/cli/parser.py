@@ -104,7 +104,7 @@ def build_parser() -> Parser:
     study.add_argument("--lrs", nargs="+", type=float, metavar="LR", help="rates to choose from, on validation alone")
     lists = {"model": "models", "approach": "approaches", "seed": "seeds", "lr": "lrs", "chunk": "chunking yes"}
     helps = {name: f"short for --{many}, with one value" for name, many in lists.items()}
-    add_settings(study, set(names_in(Settings)) - {"fold"}, **helps)
+    add_settings(study, set(names_in(Settings)) - {"fold"}, **helps, cross_fit=argparse.SUPPRESS)
 
     label = command("label", "Label every row of a corpus of any size. The same command again resumes.")
     label.add_argument("checkpoint", type=Path, help="the folder that train wrote")
@@ -119,14 +119,41 @@ def build_parser() -> Parser:
         splitter=AS_TRAINING,
     )
 
+    draw = command("draw", "Draw random rows of a corpus into a sheet, for people to vote on.")
+    draw.add_argument("data", metavar="CORPUS", help="whatever label reads, or wrote")
+    draw.add_argument("--size", type=int, required=True, metavar="N", help="rows in all, for each query and group")
+    draw.add_argument("--out", type=Path, required=True, metavar="SHEET.csv", help="a new file")
+    draw.add_argument("--query", action="extend", nargs="+", metavar="TEXT", help="what each row is judged on")
+    draw.add_argument("--labels", nargs="+", metavar="LABEL", help="what the sheet offers to choose from")
+    add_settings(draw, set(READING) - {"query"})
+
     shares = command("shares", "Estimate each label's share of a labelled corpus, from votes on a random sample.")
-    shares.add_argument("data", metavar="FILE", help="what label wrote")
-    shares.add_argument("--by", nargs="+", default=argparse.SUPPRESS, metavar="COLUMN", help="the groups to compare")
     shares.add_argument("--draw", type=int, metavar="N", help="draw this many rows to check, for each query and group")
     shares.add_argument("--out", type=Path, metavar="FILE.csv", help="where --draw writes them")
-    shares.add_argument("--checked", nargs="+", type=Path, metavar="FILE", help="that file, with its votes filled in")
-    shares.add_argument("--seed", type=int, default=0, metavar="N", help="seeds --draw (default: 0)")
-    add_settings(shares, set(READING) - {"query", "join"})
+
+    regress = command("regress", "Estimate how a label goes with a corpus's columns, from votes on a random sample.")
+    regress.add_argument("--label", required=True, help="whose share of a row's votes is explained")
+    regress.add_argument(
+        "--on", nargs="+", required=True, metavar="TERM",
+        help="COLUMN, COLUMN=REFERENCE, or a column of dates with :year, :quarter, :month or :trend",
+    )  # fmt: skip
+    regress.add_argument("--cluster", metavar="COLUMN", help="rows that share its value are not independent")
+    regress.add_argument("--logistic", action="store_true", help="fit log-odds instead of shares")
+    regress.add_argument("--table", type=Path, metavar="FILE.tex", help="write the table for a paper")
+
+    for estimates in (shares, regress):
+        estimates.add_argument("data", metavar="FILE", help="what label wrote")
+        estimates.add_argument("--figure", type=Path, metavar="FILE.svg", help="write the chart alone")
+        add_settings(estimates, set(READING) - {"query", "join"})
+    for groups in (draw, shares):
+        groups.add_argument(
+            "--by", nargs="+", default=argparse.SUPPRESS, metavar="COLUMN",
+            help="the groups; a column of dates takes :year, :quarter or :month",
+        )  # fmt: skip
+        groups.add_argument("--seed", type=int, metavar="N", help="seeds the draw (default: that of --checked, or 0)")
+    for checks in (draw, shares, regress):
+        checks.add_argument("--checked", nargs="+", type=Path, metavar="SHEET", help="drawn sheets, with their votes")
+        checks.add_argument("--date-format", metavar="FORMAT", help="of dates that are not ISO, as strptime has it")
 
     explain = command("explain", "Show which sentences of a text moved its label.")
     explain.add_argument("checkpoint", type=Path, help="the folder that train wrote")
@@ -142,10 +169,10 @@ def build_parser() -> Parser:
 
     for pools in (evaluate, label, explain):
         pools.add_argument("--pool", choices=POOLS, default="mean", help="how chunks decide the label (default: mean)")
-    for draws in (evaluate, audit, shares, explain):
+    for draws in (evaluate, audit, shares, regress, explain):
         draws.add_argument("--report", type=Path, metavar="FILE.html", help="write a report that opens in a browser")
-    for prints_results in (evaluate, chunk, audit, study, shares, explain):
+    for prints_results in (evaluate, chunk, audit, study, draw, shares, regress, explain):
         prints_results.add_argument("--json", action="store_true", help="print JSON alone")
-    for shows_progress in (train, evaluate, audit, study, label, shares, explain):
+    for shows_progress in (train, evaluate, audit, study, label, draw, shares, regress, explain):
         shows_progress.add_argument("--quiet", action="store_true", help="show no progress; warnings still show")
     return parser

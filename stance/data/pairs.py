@@ -34,14 +34,9 @@ class Pairs:
     """Every row, in order, each time that it is iterated. The settings in `optional` apply only where they fit."""
 
     def __init__(self, data: object, settings: Reading, optional: Collection[str] = ()) -> None:
-        known = known_names(settings)
+        self.stream = data if isinstance(data, Stream) else corpus_stream(data, settings)
         if isinstance(data, str) and is_named_set(data):
-            self.stream = named_stream(data)
             settings = replace(settings, **{name: getattr(Reading, name) for name in optional})
-        else:
-            self.stream = open_stream(data, settings.encoding, known)
-        if settings.join is not None:
-            self.stream = joined(self.stream, settings, known)
         self.header = self.stream.header
 
         sample = self.stream.table(islice((row.line for row in self.stream.rows() if not row.reason), SAMPLE))
@@ -63,16 +58,21 @@ class Pairs:
     def columns(self) -> Columns:
         return {self.stream.name: {role: names_of(self.sample, columns) for role, columns in self.roles.items()}}
 
+    @property
+    def text_names(self) -> list[str]:
+        return names_of(self.sample, self.roles.get("title", []) + self.roles["text"])
+
     def __iter__(self) -> Iterator[Pair]:
         nested = self.sample.header[len(self.header) :]
         for line, reason, _ in self.stream.rows():
-            table = with_nested_fields(self.stream.table([line]), nested, even_if_empty=True)
+            if nested or self.skip:
+                table = with_nested_fields(self.stream.table([line]), nested, even_if_empty=True)
             query, text = self.reader.only_query, ""
             if self.skip and reason in ("", NO_MATCH) and not skip_lines(table, self.skip)[0].lines:
                 reason = SKIPPED
             if not reason:
                 try:
-                    query, text = self.reader.query_and_text(table.lines[0].cells)
+                    query, text = self.reader.query_and_text(table.lines[0].cells if nested else line.cells)
                 except InputError:
                     reason = "not-text"
             if not reason and not text.strip():
@@ -80,6 +80,13 @@ class Pairs:
             if len(text) > MAX_CHARACTERS:
                 reason = "too-long"
             yield Pair(line.where, line.cells, query, text, reason)
+
+
+def corpus_stream(data: object, settings: Reading, more_known: Collection[str] = ()) -> Stream:
+    known = known_names(settings).union(more_known)
+    is_named = isinstance(data, str) and is_named_set(data)
+    stream = named_stream(str(data)) if is_named else open_stream(data, settings.encoding, known)
+    return stream if settings.join is None else joined(stream, settings, known)
 
 
 def named_stream(name: str) -> Stream:

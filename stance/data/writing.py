@@ -8,14 +8,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from stance.data.formats.own_sheet import CELL_START, FORMULA
 from stance.data.formats.suffixes import is_data_file
 from stance.errors import InputError
 from stance.files import check_writable, replacing
 from stance.options import AnyPath
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-# Where the list separator is a semicolon or a tab, a new cell begins after each one, and after a line break.
-CELL_START, FORMULA = r"(?:^|(?<=[;\t\r\n]))", r"""(?=[ "]*[=+\-@])"""
 
 
 def output_file(
@@ -70,8 +69,3 @@ def as_cell(value: object) -> object:
     if not isinstance(value, str) or NUMBER.fullmatch(value):
         return value
     return re.sub(CELL_START + FORMULA, "'", value)
-
-
-def from_cell(text: str) -> str:
-    """Without the apostrophes of `as_cell`."""
-    return re.sub(f"{CELL_START}'{FORMULA}", "", text)

@@ -1,1 +1,1 @@
-"""Predictions and checked rows -> sheets and shares. No model."""
+"""Predictions and checked rows -> sheets, shares and regressions. No model."""

@@ -1,138 +1,107 @@
-"""The rows that people check: drawing them into a file for a spreadsheet, and reading their votes back."""
+"""The sheet that people fill in: writing it for a spreadsheet, and reading it back."""
 
-import json
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from stance.config import Reading
-from stance.console import note
-from stance.data.documents import digest
-from stance.data.formats.cells import as_label, as_shown, plain, spell
-from stance.data.formats.columns import called, known_names, usual_role
-from stance.data.formats.reading import read_rows
+from stance.data.documents import CELL_CHARACTERS, digest, spelling, text_mark
+from stance.data.formats.cells import as_list, as_shown, as_text, plain
+from stance.data.formats.columns import called, known_names
+from stance.data.formats.memory import table_from_memory
+from stance.data.formats.own_sheet import from_cell
 from stance.data.formats.rows import Table
 from stance.data.formats.tables import read_table
-from stance.data.labels import relabel
-from stance.data.writing import from_cell, output_file, write_rows
-from stance.errors import InputError, listed, warn
-from stance.findings.labelled_corpus import DRAWN_BY, LabelledCorpus
-from stance.options import SharesOptions
-from stance.scoring.prevalence import LEAST_CHECKED
+from stance.errors import InputError, listed
+from stance.findings.columns import as_written
+from stance.findings.frames import Frame, read_frame
+from stance.findings.labelled import encoding_of
 from stance.scoring.ratings import in_reading_order
 
-KEY = "row"
-CELL_CHARACTERS = 32_000  # Excel holds 32,767, and spills the rest into later rows
+KEY, CHOICES, DRAWN_BY, FRAME = "row", "choose_from", "drawn_by", "frame"
+COLUMNS = [KEY, "query", "text", "vote1", "vote2", "vote3", CHOICES, DRAWN_BY, FRAME]
+KEY_FORM = re.compile(r"row-([0-9a-f]{16})-(\d{1,9})(?:-([0-9a-f]{6}))?")  # release 1.2.0's lack the last part
 
 
-class Checked(NamedTuple):
-    votes: dict[int, np.ndarray]  # a row's number among the N -> its (K,) counts
-    drawn_by: list[str]  # the columns within whose groups the rows were drawn
+class Key(NamedTuple):
+    text: int  # the hash of the corpus's text and query
+    copy: int
+    check: str  # the start of the mark of the text as the sheet shows it
 
 
-def file_to_draw_into(options: SharesOptions, source: str | None) -> Path | None:
-    draw = options.get("draw")
-    if (draw is None) != (options.get("out") is None):
-        raise InputError("give --draw N and --out FILE.csv together")
-    if draw is not None and draw < LEAST_CHECKED:
-        raise InputError(f"--draw must be at least {LEAST_CHECKED}, the fewest rows that give an honest interval")
-    out = output_file("--out", options.get("out"), (".csv",), [source])
-    if out and out.exists():
-        raise InputError(f"--out {out} exists, and may hold votes. Give another name")
-    return out
+@dataclass(frozen=True)
+class Sheet:
+    table: Table
+    keys: list[Key]  # for each line
+    frames: dict[Frame, set[str]]  # with their strata's checksums
+    drawn_by: set[tuple[str, ...]]
+
+    @property
+    def has_old_keys(self) -> bool:
+        return not all(key.check for key in self.keys)
 
 
-def draw_rows(corpus: LabelledCorpus, strata: Iterable[list[int]], count: int, seed: int) -> list[int]:
-    """`count` of each stratum, shuffled together. A larger count has a smaller one's rows."""
-
-    def lot(row: int) -> str:
-        return digest(seed, corpus.keys[row])
-
-    drawn = [row for rows in strata for row in sorted(rows, key=lot)[:count]]
-    return sorted(drawn, key=lambda row: digest(lot(row)))
-
-
-def write_rows_to_check(path: Path, corpus: LabelledCorpus, drawn: list[int], drawn_by: list[str]) -> None:
+def sheet_row(key: str, query: str, text: str, labels: list[str], drawn_by: list[str], frame: str) -> dict[str, Any]:
     """With neither the prediction nor the group, which would sway whoever checks."""
-    wanted = {corpus.table.lines[row].number for row in drawn}
-    texts = {
-        line.number: "\n\n".join(filter(None, (from_cell(as_shown(line.cells[c])) for c in corpus.text_columns)))
-        for line, *_ in corpus.stream.rows()
-        if line.number in wanted
-    }
-    if cut := sum(len(text) > CELL_CHARACTERS for text in texts.values()):
-        warn(f"{cut:,} texts are cut to {CELL_CHARACTERS:,} characters in {path}, to fit a spreadsheet's cell")
-    queries, choices = corpus.values(corpus.query_column), " / ".join(in_reading_order(corpus.labels))
-    rows = (
-        {
-            KEY: corpus.keys[row],
-            "query": queries[row],
-            "text": texts[corpus.table.lines[row].number][:CELL_CHARACTERS],
-            "choose_from": choices,
-            DRAWN_BY: drawn_by,
-        }
-        for row in drawn
-    )
-    write_rows(path, [KEY, "query", "text", "vote1", "vote2", "vote3", "choose_from", DRAWN_BY], rows)
+    text = text.lstrip()[:CELL_CHARACTERS]
+    cells = [f"{key}-{text_mark(text)[:6]}", query, text, "", "", "", " / ".join(in_reading_order(labels))]
+    return dict(zip(COLUMNS, [*cells, drawn_by, frame], strict=True))
 
 
-def votes_in(table: Table, labels: list[str], settings: Reading) -> dict[int, np.ndarray]:
-    """By the line's place in the table. The votes are found as in any file; no other column has a role."""
-    idle = {i for i, name in enumerate(table.header) if usual_role(name) not in (None, "annotator")}
-    lines = [line._replace(number=place) for place, line in enumerate(table.lines)]
-    table = replace(table, lines=lines, hidden=table.hidden | idle)
-    table = table.widened(["\0place"], ([f"row {place}"] for place in range(len(lines))))
-    own = replace(settings, text_column="\0place", query_column=None, query="", skip=None, ignore_columns=None)
-    source = read_rows(table, own)
-    [roles] = source.columns.values()
-    if columns := roles.get("votes") or roles.get("counts"):
-        note(f"{table.name}: votes = {listed(columns)}")
+def read_sheets(checked: Sequence[object], settings: Reading) -> list[Sheet]:
+    """Each is a file, or rows in memory."""
+    paths = [os.path.realpath(given) for given in checked if isinstance(given, str | os.PathLike)]
+    if len(set(paths)) < len(paths):
+        raise InputError("--checked has one file twice, whose votes would count double. Give it once")
+    sheets = [read_sheet(given, settings) for given in checked]
+    if len(seeds := {frame.seed for sheet in sheets for frame in sheet.frames}) > 1:
+        raise InputError(f"the sheets were drawn with the seeds {listed(sorted(seeds))}. Give those of one seed")
+    return sheets
 
-    number_of, found = {as_label(label): number for number, label in enumerate(labels)}, {}
-    for row in relabel(source.rows, own)[0]:
-        given = [spell(from_cell(label)) for vote in row.votes for label in vote.labels]
-        if unknown := sorted(set(given) - number_of.keys()):
+
+def read_sheet(given: object, settings: Reading) -> Sheet:
+    if isinstance(given, str | os.PathLike):
+        table = read_table(
+            Path(given), encoding_of(given, settings.encoding), known_names(settings) | set(map(plain, COLUMNS))
+        )
+    else:
+        table = table_from_memory(given)
+    if not (called(table, KEY) and called(table, DRAWN_BY)):
+        raise InputError(f"{table.name} lacks the column {KEY!r} or {DRAWN_BY!r}. Give a sheet as it was drawn")
+
+    def cells(name: str) -> list[object]:
+        columns = called(table, name)
+        return list(table.column(columns[0])) if columns else [""] * len(table.lines)
+
+    keys, frames, drawn_by = [], dict[Frame, set[str]](), set()
+    for line, key, frame, by in zip(table.lines, cells(KEY), cells(FRAME), cells(DRAWN_BY), strict=True):
+        parts = KEY_FORM.fullmatch(as_shown(key))
+        if not parts:
             raise InputError(
-                f"{row.where}: the vote {listed(unknown)} is none of the model's labels, {listed(labels)}. Correct it, "
-                "or give --map-labels OLD=NEW. If that column holds no votes, name it in --ignore-columns"
+                f"{line.where}: {listed([as_shown(key)])} is no drawn row's key. Restore it, or remove the row"
             )
-        if given and row.line is not None:
-            found[row.line] = np.bincount([number_of[label] for label in given], minlength=len(labels))
-    return found
+        keys.append(Key(int(parts[1], 16), int(parts[2]), parts[3] or ""))
+        if as_shown(frame):
+            drawn_as, checksum = read_frame(as_written(frame), line.where)
+            frames.setdefault(drawn_as, set()).add(checksum)
+        if as_shown(by):
+            drawn_by.add(tuple(map(as_text, as_list(by, separated=False))))
+    if called(table, "text"):
+        check_texts(table, keys, list(map(as_written, cells("text"))), list(map(as_written, cells("query"))))
+    return Sheet(table, keys, frames, drawn_by)
 
 
-def read_checked(paths: Sequence[Path], corpus: LabelledCorpus, settings: Reading) -> Checked:
-    """A row that is in several files, as when each person has a copy, gets the votes of all."""
-    row_of, votes, drawings = {key: row for row, key in enumerate(corpus.keys)}, dict[int, np.ndarray](), set()
-    for path in paths:
-        table = read_table(path, settings.encoding, known_names(settings) | {KEY, plain(DRAWN_BY)})
-        if not (called(table, KEY) and called(table, DRAWN_BY)):
-            raise InputError(f"{path} lacks the column {KEY!r} or {DRAWN_BY!r}. Give a file that --draw wrote")
-        keys = list(map(as_shown, table.column(called(table, KEY)[0])))
-        drawings |= {as_shown(cell) for cell in table.column(called(table, DRAWN_BY)[0])} - {""}
-        own = [
-            i for name in (KEY, DRAWN_BY, "choose_from", *(settings.ignore_columns or [])) for i in called(table, name)
-        ]
-        found = votes_in(replace(table, hidden=frozenset(own)), corpus.labels, settings)
-        for place, counts in found.items():
-            if keys[place] not in row_of:
-                raise InputError(
-                    f"{table.lines[place].where}: {corpus.table.name} has no row {listed([keys[place]])}. Give the "
-                    "labelled file that these rows were drawn from, with the same --query-column and --text-column"
-                )
-            votes[row_of[keys[place]]] = votes.get(row_of[keys[place]], 0) + counts
-        if len(found) < len(keys):
-            warn(
-                f"{len(keys) - len(found):,} of the {len(keys):,} rows in {path} have no vote. That is sound if you "
-                "stopped part of the way down, but not if you passed over the hard ones"
+def check_texts(table: Table, keys: list[Key], texts: list[str], queries: list[str]) -> None:
+    """A text may have been touched up. One that is another row's shows that a column was sorted alone."""
+    expected = [key.check or f"{key.text:016x}" for key in keys]
+    known = set(expected)
+    for line, key, own, text, query in zip(table.lines, keys, expected, texts, queries, strict=True):
+        shown = text_mark(from_cell(text))[:6] if key.check else digest(spelling(text), spelling(query))
+        if shown != own and shown in known:
+            raise InputError(
+                f"{line.where}: its text belongs to another row's key, so the votes may too. Was one column sorted "
+                "alone? Undo that, and sort whole rows"
             )
-    try:
-        [drawn_by] = {tuple(map(str, json.loads(drawing))) for drawing in drawings} or {()}
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"{DRAWN_BY!r} is {listed(sorted(drawings))} in --checked. Give rows that were drawn with one --by"
-        ) from error
-    return Checked(votes, list(drawn_by))

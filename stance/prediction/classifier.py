@@ -42,7 +42,7 @@ class Classifier:
     ) -> None:
         self._predictor, self._quiet = open_predictor(folder, device, precision, splitter, pool, chunk), quiet
         self.labels: list[str] = list(self._predictor.labels)
-        self.annotators: list[str] = list(self._predictor.departures)
+        self.annotators: list[str] = list(self._predictor.annotators)
 
     def __reduce__(self) -> tuple[Callable[..., "Classifier"], tuple[object, ...]]:
         predictor, settings = self._predictor, self._predictor.settings
@@ -71,7 +71,7 @@ class Classifier:
 
         An array or a DataFrame has two columns: the query and then the text, unless their names say otherwise.
         """
-        if annotator is not None and as_key(annotator) not in self._predictor.departures:
+        if annotator is not None and as_key(annotator) not in self._predictor.annotators:
             known = (
                 f"It knows {listed(self.annotators)}"
                 if self.annotators
@@ -84,9 +84,12 @@ class Classifier:
             warn_of_new_queries(self._predictor.record, documents)
             if annotator is None:
                 return list(predictions.values())
+            own = [
+                self._predictor.departures.get(self._predictor.as_known(as_key(annotator), d.text)) for d in documents
+            ]
             return [
-                for_annotator(prediction, self._predictor.departures[as_key(annotator)])
-                for prediction in predictions.values()
+                for_annotator(prediction, departure) if departure else prediction
+                for prediction, departure in zip(predictions.values(), own, strict=True)
             ]
 
     def explain(self, query: str, text: str) -> Explanation:

@@ -1,15 +1,18 @@
 """`eval`: a checkpoint's predictions for the selected documents, and their scores."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
+from stance.data.documents import Document, vote_counts
 from stance.errors import warn
 from stance.prediction.outcomes import Evaluation, bootstrap_groups, guesses_for, outcomes_of, score
 from stance.prediction.predictor import Predictor
 from stance.prediction.selection import Selection
 from stance.prediction.warnings import warn_of_new_annotators, warn_of_new_queries, warn_of_weak_intervals
 from stance.runs.record import query_votes
+from stance.scoring.references import Guesses
 
 
 def evaluate_selection(predictor: Predictor, selection: Selection) -> Evaluation:
@@ -20,18 +23,36 @@ def evaluate_selection(predictor: Predictor, selection: Selection) -> Evaluation
     by_query = record.get("query_votes")
     if selection.split is None:
         warn_of_new_queries(record, documents)
-    else:  # the training documents are at hand, and tell what a record of release 1.0.0 does not
+    elif not settings.cross_fit:  # the training documents are at hand, and tell what a record of release 1.0.0 does not
         trained_on = set(record["splits"]["train"])
         by_query = query_votes([document for document in selection.corpus.documents if document.id in trained_on])
         if settings.split_by != "query":  # under which new queries are the aim
             warn_of_new_queries(record, documents, by_query)
     outcomes = outcomes_of(voted, predictions, predictor.labels)
     guesses = guesses_for(voted, predictor.labels, np.array(record["train_votes"]), by_query)
+    if settings.cross_fit:
+        guesses = guesses_by_fold(predictor, voted) if selection.split else guesses
+        voted = [
+            replace(d, annotators=tuple(name and predictor.as_known(name, d.text) for name in d.annotators))
+            for d in voted
+        ]
     scores = score(outcomes, voted, predictor.labels, settings.split_by, predictor.departures, guesses)
     if settings.learns_annotators:
         warn_of_new_annotators(voted, predictor.departures)
     warn_of_weak_intervals(scores, bootstrap_groups(voted, settings.split_by), settings.split_by)
     return Evaluation(record, settings, selection, predictions, scores)
+
+
+def guesses_by_fold(predictor: Predictor, documents: list[Document]) -> Guesses:
+    """The floors too must not have seen a document's own votes."""
+    folds, labels = np.array([predictor.fold_of(document.text) for document in documents]), predictor.labels
+    overall, by_query = np.zeros((2, len(documents), len(labels)))
+    for fold in np.unique(folds):
+        own, others = (list(compress(documents, is_own)) for is_own in (folds == fold, folds != fold))
+        overall[folds == fold], by_query[folds == fold] = guesses_for(
+            own, labels, vote_counts(others, labels).sum(0), query_votes(others)
+        )
+    return Guesses(overall, by_query)
 
 
 def without_long_queries(predictor: Predictor, selection: Selection) -> Selection:

@@ -17,10 +17,12 @@ from stance import __version__
 from stance.console import note, progress_bar
 from stance.data.documents import digest
 from stance.data.formats.cells import plain
+from stance.data.formats.own_sheet import from_cell
 from stance.data.formats.tables import open_stream
-from stance.data.writing import encoded_row, from_cell, opening_of
+from stance.data.writing import encoded_row, opening_of
 from stance.errors import InputError, warn
 from stance.files import contents, locked, read_json, sha256_of, write_json
+from stance.findings.labelled import receipt_of
 from stance.options import LabelOptions
 from stance.prediction.labelling import Block, LabelledRow, Labeller
 from stance.runs.checkpoint import WEIGHTS
@@ -92,7 +94,7 @@ def read_written(path: Path) -> Written | None:
 class LabelledFile:
     def __init__(self, out: Path, columns: list[str]) -> None:
         self.out, self.columns = out, columns
-        self.folder, self.receipt = out.with_name(f"{out.name}.unfinished"), out.with_name(f".{out.name}.stance")
+        self.folder, self.receipt = out.with_name(f"{out.name}.unfinished"), receipt_of(out)
 
     def begin(self, job: Job, splitter: str, overwrite: bool) -> Written:
         """What this job has written already. Other work is refused, unless it may be overwritten."""
@@ -179,6 +181,9 @@ def write_labelled(labeller: Labeller, out: Path, options: LabelOptions, ranks: 
         ranks.on_rank_zero(lambda: held.enter_context(file.held()))
         overwrite = options.get("overwrite", False)
         written = ranks.on_rank_zero(lambda: file.begin(job_of(labeller, options), splitter.name, overwrite))
+        if "release" not in written:
+            labeller.keep_first_columns()
+            file.columns = labeller.columns
         if "sha256" in written:
             note(f"{out} is finished already")
             return
@@ -205,8 +210,9 @@ def write_labelled(labeller: Labeller, out: Path, options: LabelOptions, ranks: 
 def read_labelled(labeller: Labeller, out: Path) -> Iterator[LabelledRow]:
     """The input's rows, with what `out` holds for each."""
     stream, width = open_stream(out, "utf-8-sig", set(map(plain, labeller.columns))), len(labeller.predictor.labels)
+    first = labeller.columns.index(f"{labeller.prefix}predicted")
     for pair, (line, *_) in zip(labeller.each_pair(), stream.rows(), strict=True):
-        label, confidence, *probabilities = line.cells[-width - 3 : -1]
+        label, confidence, *probabilities = line.cells[first : first + width + 2]
         prediction = None
         if not pair.reason:
             by_label = dict(zip(labeller.predictor.labels, map(float, probabilities), strict=True))

@@ -16,7 +16,7 @@ from stance.data.formats.rows import SKIPPED, UNDECODABLE, squeeze
 from stance.data.pairs import Pair, Pairs
 from stance.errors import InputError, listed, warn
 from stance.files import not_in
-from stance.findings.labelled_corpus import PREFIX
+from stance.findings.labelled import PREFIX, SEEN, query_column_in
 from stance.options import LabelOptions, library_call
 from stance.prediction.predictor import Predictions, Predictor
 from stance.prediction.selection import reading_as_trained
@@ -55,9 +55,28 @@ class Labeller:
         ours = ["query"] if self.adds_query else []
         ours += ["predicted", "confidence", *(f"p_{label}" for label in predictor.labels), "reason"]
         self.prefix = prefix_beside(self.pairs.header, ours)
-        self.columns = unique_names(self.pairs.header) + [self.prefix + name for name in ours]
+        self.first_columns = unique_names(self.pairs.header) + [self.prefix + name for name in ours]  # release 1.2.0's
+        self.columns, self.repeats_query = list(self.first_columns), self.hides_its_query()
+        if self.repeats_query:
+            self.columns.insert(len(self.pairs.header), self.free_name(f"{PREFIX}query"))
+        self.columns.append(self.free_name(SEEN))
         self.takes_query = lru_cache(maxsize=4096)(predictor.takes_query)
         self.total, self.fingerprint = self.survey()
+
+    def hides_its_query(self) -> bool:
+        """Whether a reader of the labelled file would take another of its columns for the query."""
+        usual = query_column_in(self.pairs.stream.table(), self.prefix)
+        return not self.adds_query and bool(usual) and usual != self.pairs.roles["query"]
+
+    def free_name(self, name: str) -> str:
+        taken, name = {column.lower() for column in self.columns}, self.prefix + name
+        while name in taken:
+            name = PREFIX + name
+        return name
+
+    def keep_first_columns(self) -> None:
+        """Work that began without the later ones ends without them."""
+        self.columns, self.repeats_query = self.first_columns, False
 
     def each_pair(self, checksum: Any = None) -> Iterator[Pair]:
         """A row meets all its queries before the next is read."""
@@ -88,6 +107,11 @@ class Labeller:
             warn(f"{first[UNDECODABLE]} {not_in(self.settings.encoding)}")
         if self.settings.skip and not reasons[SKIPPED]:
             warn(f"--skip {listed(self.settings.skip)} matches no row. A pattern must match the whole cell")
+        if "seen" not in record:
+            warn(
+                "this checkpoint is older than the column 'seen', which marks only its training rows, under their own "
+                "queries. Its validation rows are not known: check rows that it has not met, or train it again"
+            )
         if new:
             warn(f"{new:,} of {usable:,} rows have a query that training never saw. Expect worse labels for them")
         return total, checksum.hexdigest()
@@ -123,8 +147,9 @@ class Labeller:
         values: list[Any] = [None] * (2 + len(self.predictor.labels))
         if prediction:
             values = [prediction.label, prediction.confidence, *prediction.probabilities.values()]
-        query = [pair.query] if self.adds_query else []
-        return dict(zip(self.columns, [*pair.cells, *query, *values, pair.reason], strict=True))
+        query = [pair.query] if self.adds_query or self.repeats_query else []
+        seen = "yes" if prediction and self.predictor.has_seen(pair.query, pair.text) else ""
+        return dict(zip(self.columns, [*pair.cells, *query, *values, pair.reason, seen], strict=False))
 
     def rows(self, quiet: bool) -> Iterator[LabelledRow]:
         with silenced(quiet):

@@ -3,26 +3,29 @@
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stance.config import POOLS, Compute, Recipe, Settings, options_for, overridden
-from stance.data.documents import Document
+from stance.data.documents import Document, text_mark
+from stance.data.folds import fold_by_mark
+from stance.data.formats.reshaping import as_key
 from stance.errors import InputError
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware, choose_hardware
-from stance.model.inference import check_numbers, chunk_probabilities
+from stance.model.inference import check_numbers, chunk_probabilities, features_of, read_passages
 from stance.model.prepared import prepared
 from stance.model.pretrained import load_encoder
 from stance.prediction.explaining import Explanation, ReadChunk, explanation
 from stance.prediction.warnings import warn_of_cut_texts
-from stance.runs.checkpoint import read_departures, read_finished_run
+from stance.runs.checkpoint import read_departures, read_finished_run, read_folds
 from stance.runs.record import RunRecord, recorded_settings
-from stance.scoring.calibration import final_prediction, pooled_probabilities
-from stance.scoring.personal import Departure
+from stance.scoring.calibration import final_prediction, pooled_probabilities, softmax
+from stance.scoring.personal import Departure, in_fold
 from stance.scoring.pooling import Prediction
 from stance.text.passages import Passage, encode_documents, query_fits
 from stance.text.sentences import Splitter
@@ -34,13 +37,18 @@ class Predictions(Mapping[str, Prediction]):
 
     def __init__(self, predictor: "Predictor", documents: list[Document], passages: list[list[Passage]]) -> None:
         self.predictor = predictor
-        read = zip(predictor.read(passages), passages, strict=True)
+        self.folds = {document.id: predictor.fold_of(document.text) for document in documents}
+        read = zip(predictor.read(passages, list(self.folds.values())), passages, strict=True)
         self.chunks = dict(zip((document.id for document in documents), read, strict=True))
 
     def __getitem__(self, id: str) -> Prediction:
         predictor = self.predictor
         return final_prediction(
-            *self.chunks[id], predictor.labels, predictor.pool, predictor.settings.pool_logits, predictor.temperature
+            *self.chunks[id],
+            predictor.labels,
+            predictor.pool,
+            predictor.settings.pool_logits,
+            predictor.temperature(self.folds[id]),
         )
 
     def __iter__(self) -> Iterator[str]:
@@ -62,14 +70,35 @@ class Predictor:
     hardware: Hardware
     model: Encoder
     prepared_model: Encoder
+    folds: dict[str, np.ndarray]  # under --cross-fit, each one's weight, bias and temperature
 
     @property
     def labels(self) -> list[str]:
         return self.record["labels"]
 
-    @property
-    def temperature(self) -> float:
-        return self.record.get("temperature", 1.0)
+    def fold_of(self, text: str) -> int:
+        return fold_by_mark(text, self.settings.cross_fit) if self.settings.cross_fit else 0
+
+    def temperature(self, fold: int) -> float:
+        return float(self.folds["temperature"][fold]) if self.folds else self.record.get("temperature", 1.0)
+
+    @cached_property
+    def annotators(self) -> list[str]:
+        return list(dict.fromkeys(name.partition(": ")[2] if self.folds else name for name in self.departures))
+
+    def as_known(self, annotator: str, text: str) -> str:
+        """The name under which `departures` has them for this text."""
+        return in_fold(self.fold_of(text) + 1, as_key(annotator)) if self.folds else as_key(annotator)
+
+    @cached_property
+    def seen(self) -> set[str]:
+        return set(self.record.get("seen", self.record["trained_on"]))
+
+    def has_seen(self, query: str, text: str) -> bool:
+        return (
+            bool(self.seen)
+            and (text_mark(text) if "seen" in self.record else Document("", query, text).key) in self.seen
+        )
 
     def takes_query(self, query: str) -> bool:
         return query_fits(query, self.tokenizer, self.settings.max_length)
@@ -77,8 +106,16 @@ class Predictor:
     def passages(self, documents: list[Document]) -> list[list[Passage]]:
         return encode_documents(documents, self.tokenizer, self.splitter, self.settings)
 
-    def read(self, passages: list[list[Passage]]) -> list[np.ndarray]:
+    def read(self, passages: list[list[Passage]], folds: list[int]) -> list[np.ndarray]:
         """(M, K) for each document of M chunks."""
+        if self.folds and passages:
+            summaries = read_passages(self.prepared_model, list(chain(*passages)), self.hardware, as_summaries=True)
+            features = np.split(
+                features_of(self.model, summaries, self.hardware), np.cumsum(list(map(len, passages)))[:-1]
+            )
+            weight, bias = self.folds["weight"].astype(float), self.folds["bias"]
+            by_chunk = [softmax(rows @ weight[fold].T + bias[fold]) for rows, fold in zip(features, folds, strict=True)]
+            return check_numbers(by_chunk, self.hardware.precision)
         return check_numbers(chunk_probabilities(self.prepared_model, passages, self.hardware), self.hardware.precision)
 
     def predict(self, documents: list[Document]) -> Predictions:
@@ -89,13 +126,17 @@ class Predictor:
     def explain(self, document: Document) -> Explanation:
         predictions = self.predict([document])
         [sentences] = self.splitter.sentences([document.text])
+        fold = self.fold_of(document.text)
         cutting = replace(self, settings=replace(self.settings, chunk=False))
 
         def read(texts: list[str]) -> list[ReadChunk]:
             passages = cutting.passages([replace(document, text=text) for text in texts])
-            return [(row, passage) for [row], [passage] in zip(self.read(passages), passages, strict=True)]
+            return [
+                (row, passage)
+                for [row], [passage] in zip(self.read(passages, [fold] * len(texts)), passages, strict=True)
+            ]
 
-        pool = partial(pooled_probabilities, by_logits=self.settings.pool_logits, temperature=self.temperature)
+        pool = partial(pooled_probabilities, by_logits=self.settings.pool_logits, temperature=self.temperature(fold))
         chunks = list(zip(*predictions.chunks[document.id], strict=True))
         return explanation(document.text, sentences, predictions[document.id], chunks, read, pool)
 
@@ -143,4 +184,5 @@ def open_predictor(
         hardware=hardware,
         model=model,
         prepared_model=prepared(model, hardware),
+        folds=read_folds(folder, trained.cross_fit, *model.classifier.weight.shape) if trained.cross_fit else {},
     )

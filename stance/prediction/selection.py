@@ -38,6 +38,10 @@ class Selection:
 def recorded_split(record: RunRecord, split: str, reading: Mapping[str, object], table: Table | None) -> Selection:
     """A split of the run's own data, which `reading` may place elsewhere."""
     settings = overridden(recorded_settings(record), {"data": record["data"]["source"], **reading})
+    if settings.cross_fit and split != "test":
+        raise InputError(
+            f"a cross-fitted run has no one {split} split: all its documents are tested. Leave --split out"
+        )
     if settings.data == IN_MEMORY and table is None:
         raise InputError(
             f"this run was trained on rows in memory. Give them again: stance.evaluate(checkpoint, rows, {split!r}), "

@@ -51,24 +51,26 @@ def markdown_report(results: Results) -> str:
     ])  # fmt: skip
 
 
+def as_latex(text: str) -> str:
+    plain = "".join(IN_LATEX.get(character, character) for character in " ".join(text.split()))
+    return re.sub(r"(?<![^ (])-(?=\d)", "$-$", plain)
+
+
+def latex_table(rows: Rows, alignment: str, caption: str, label: str) -> str:
+    head, *body = (" & ".join(map(as_latex, row)) + r" \\" for row in rows)
+    return "\n".join([
+        r"\begin{table*}\centering\scriptsize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.25}",
+        rf"\begin{{tabular}}{{{alignment}}}\hline",
+        head + r" \hline",
+        *body,
+        r"\hline\end{tabular}",
+        rf"\caption{{{as_latex(caption)}}}\label{{tab:{label}}}",
+        "\\end{table*}\n",
+    ])  # fmt: skip
+
+
 def latex_tables(results: Results) -> str:
     """They need no package. Each spans both columns of a paper that has two."""
-
-    def escaped(text: str) -> str:
-        plain = "".join(IN_LATEX.get(character, character) for character in " ".join(text.split()))
-        return re.sub(r"(?<![^ (])-(?=\d)", "$-$", plain)
-
-    def table(rows: Rows, alignment: str, caption: str, label: str) -> str:
-        head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in rows)
-        return "\n".join([
-            r"\begin{table*}\centering\scriptsize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.25}",
-            rf"\begin{{tabular}}{{{alignment}}}\hline",
-            head + r" \hline",
-            *body,
-            r"\hline\end{tabular}",
-            rf"\caption{{{escaped(caption)}}}\label{{tab:{label}}}",
-            "\\end{table*}\n",
-        ])  # fmt: skip
 
     short = MAIN_COLUMNS | {"confidence": "Conf.", "cross_entropy": "CE", "entropy_correlation": "r"}
     caption = (
@@ -76,7 +78,7 @@ def latex_tables(results: Results) -> str:
         "CE is the cross-entropy against all votes, and r the correlation of the model's entropy with the votes'."
     )
     found = [
-        table(
+        latex_table(
             tables.score_rows(results, short),
             "lll" + "r" * len(short),
             " ".join([caption, *caveats(results)]),
@@ -91,5 +93,5 @@ def latex_tables(results: Results) -> str:
     caption += f"Bonferroni's correction for all {len(rows)} comparisons."
     for page, start in enumerate(range(0, len(rows), 40), 1):
         head = ["Comparison", "Metric", "Difference (95% interval)", "Verdict"]
-        found.append(table([head, *rows[start : start + 40]], "llrl", caption, f"comparisons-{page}"))
+        found.append(latex_table([head, *rows[start : start + 40]], "llrl", caption, f"comparisons-{page}"))
     return "\n".join(found)

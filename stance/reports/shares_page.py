@@ -5,17 +5,19 @@ from collections import Counter
 from itertools import groupby
 
 from stance.errors import shortened
+from stance.findings.advice import Finding
 from stance.findings.estimating import Share
-from stance.reports.markup import Markup, colour, page, percent, section, table, tag
+from stance.reports.charts import Dot, Panel, chart, row_panel, svg_file, ticks_for, time_panel
+from stance.reports.markup import page, percent, section, table, tag
+from stance.reports.method import method_section, remarks
 from stance.reports.terminal import MOST_BARS, columns, commonest_labels
-from stance.scoring.prevalence import LEAST_CHECKED
 from stance.scoring.ratings import in_reading_order
 
-MOST_LINES, MOST_CHARTS, MOST_GROUPS = 200, 20, 40  # the JSON has everything
-LEFT, RIGHT, WIDTH, ROW = 150, 390, 520, 19  # of the chart, in its own units
+MOST_LINES, MOST_CHARTS, MOST_GROUPS, MOST_SERIES = 200, 20, 40, 8  # the JSON has everything
+WORTH = "Worth is how many checked rows would give as narrow an interval with no model."
 MEANING = (
     "A share is the mean share of votes that all the rows would get, with its 95% interval. "
-    "The model's share counts its predicted labels, which can be far off and is no estimate."
+    "The model's share counts its predicted labels, which can be far off and is no estimate. " + WORTH
 )
 
 
@@ -34,7 +36,7 @@ def group_name(item: Share) -> str:
 
 def in_words(item: Share) -> str:
     if item["share"] is None or item["interval"] is None:
-        return "too few checked"
+        return "no estimate"
     return "{:.1f}% ({:.1f} to {:.1f})".format(*(100 * value for value in (item["share"], *item["interval"])))
 
 
@@ -46,6 +48,7 @@ def share_rows(items: list[Share]) -> list[list[str]]:
         "Model's share",
         "Rows",
         "Checked",
+        "Worth",
     ]
     return [header] + [
         [
@@ -55,90 +58,81 @@ def share_rows(items: list[Share]) -> list[list[str]]:
             percent(item["model_share"]),
             f"{item['documents']:,}",
             f"{item['checked']:,}",
+            "" if item["worth"] is None else f"{item['worth']:,}",
         ]
         for item in items
     ]
 
 
-def how_to_get_shares(shares: list[Share]) -> list[str]:
-    has_share = {(item["query"], *item["group"].values()): item["share"] is not None for item in shares}
-    if all(has_share.values()):
-        return []
-    lines = [
-        f"{list(has_share.values()).count(False):,} of {len(has_share):,} groups have no share, which needs votes on "
-        f"at least {LEAST_CHECKED} random rows of each. Add --draw 100 --out check.csv, put votes in that file, "
-        "and then give it as --checked check.csv"
-    ]
-    if len({item["query"] for item in shares}) > MOST_CHARTS:
-        lines[0] += ". To count all queries as one, name their column in --ignore-columns"
-    return lines
-
-
-def show_shares(shares: list[Share]) -> str:
+def show_shares(shares: list[Share], finding: Finding) -> str:
     tables = [
         f"{query}\n{columns(share_rows(items))}".lstrip() for query, items in by_query(shares[:MOST_LINES]).items()
     ]
     if len(shares) > MOST_LINES:
         tables.append(f"{len(shares) - MOST_LINES:,} more lines are left out; --json has them all.")
-    return "\n\n".join([*tables, textwrap.fill(MEANING, 100)])
+    return "\n\n".join([*tables, textwrap.fill(f"{MEANING} {finding.halving}".strip(), 100)])
 
 
-def shares_chart(items: list[Share]) -> Markup:
-    """A block of rows for each label, all on one axis. Shapes and words carry the meaning, so it prints in grey."""
-    largest = max(max([item["model_share"], *(item["interval"] or [])]) for item in items)
-    step = next(step for step in (1, 2, 5, 10, 20) if 100 * largest <= 5 * step + 1e-9)
-
-    def x(share: float) -> str:
-        return f"{LEFT + (RIGHT - LEFT) * 100 * share / (5 * step):.1f}"
-
-    marks, y = [], 0
-    for number, label in enumerate(dict.fromkeys(item["label"] for item in items)):
-        y += ROW + 6
-        marks.append(tag("text", shortened(label), x=0, y=y + 4, text_anchor="start", font_weight=700))
-        for item in (item for item in items if item["label"] == label):
-            y += ROW
-            marks.append(tag("text", shortened(group_name(item), 22), x=LEFT - 10, y=y + 4, text_anchor="end"))
-            if item["share"] is not None and item["interval"]:
-                low, high = map(x, item["interval"])
-                marks.append(tag("line", x1=low, x2=high, y1=y, y2=y, stroke=colour(number), stroke_width=3))
-                marks.append(tag("circle", cx=x(item["share"]), cy=y, r=4.5, fill=colour(number), stroke="#000"))
-            marks.append(cross(x(item["model_share"]), y))
-            marks.append(tag("text", in_words(item), x=RIGHT + 10, y=y + 4, text_anchor="start"))
-    y += 12
-    axis = [tag("line", x1=LEFT, x2=RIGHT, y1=y, y2=y, stroke="#444")]
-    for tick in range(0, 5 * step + 1, step):
-        axis.append(tag("line", x1=x(tick / 100), x2=x(tick / 100), y1=ROW + 14, y2=y + 4, stroke="#ddd"))
-        axis.append(tag("text", f"{tick}%", x=x(tick / 100), y=y + 17))
-    y += 38
-    legend = [
-        tag("line", x1=40, x2=64, y1=y, y2=y, stroke="#666", stroke_width=3),
-        tag("circle", cx=52, cy=y, r=4.5, fill="#666", stroke="#000"),
-        tag("text", "share of votes, with 95% interval", x=70, y=y + 4, text_anchor="start"),
-        cross("300", y),
-        tag("text", "model's labels, uncorrected", x=310, y=y + 4, text_anchor="start"),
-    ]
-    size = f"0 0 {WIDTH + 20} {y + 12}"
-    return tag("svg", *axis, *marks, *legend, viewBox=size, class_="shares", role="img", aria_label="Shares by group")
-
-
-def cross(x: str, y: int) -> Markup:
-    return tag("path", d=f"M{x} {y}m-3.5 -3.5l7 7m0 -7l-7 7", stroke="#000", fill="none")
-
-
-def shares_report(shares: list[Share], cautions: list[str]) -> str:
+def largest_queries(shares: list[Share]) -> dict[str, list[Share]]:
     queries = by_query(shares)
-    body = [tag("h1", "Shares of each stance"), tag("p", MEANING)]
-    body += [tag("p", tag("b", f"{line}.")) for line in cautions]
-    for query in sorted(queries, key=lambda query: -sum(item["documents"] for item in queries[query]))[:MOST_CHARTS]:
-        sizes = {group_name(item): item["documents"] for item in queries[query]}
-        weights = Counter[str]()
-        for item in queries[query]:
-            weights[item["label"]] += round(item["model_share"] * item["documents"])
-        groups, labels = commonest_labels(sizes, MOST_GROUPS), commonest_labels(weights, MOST_BARS)
-        items = [item for item in queries[query] if group_name(item) in groups and item["label"] in labels]
-        cut = f"The largest {len(groups)} groups and {len(labels)} labels." if len(items) < len(queries[query]) else ""
-        figures = tag("details", tag("summary", "The figures"), table(share_rows(items)))
-        body.append(section(query or "All rows", cut, tag("figure", shares_chart(items)), figures))
-    if len(queries) > MOST_CHARTS:
-        body.append(tag("p", f"The {MOST_CHARTS} largest of {len(queries):,} queries.", class_="note"))
-    return page("Shares of each stance", body)
+    largest = sorted(queries, key=lambda query: -sum(item["documents"] for item in queries[query]))
+    return {query: queries[query] for query in largest[:MOST_CHARTS]}
+
+
+def charted_labels(items: list[Share]) -> list[str]:
+    """Of two labels, one's share says all. It is the later in order: yes, pro or 1."""
+    weights = Counter[str]()
+    for item in items:
+        weights[item["label"]] += round(item["model_share"] * item["documents"])
+    labels = commonest_labels(weights, MOST_BARS)
+    return labels[1:] if len(labels) == 2 else labels
+
+
+def share_panels(items: list[Share], periods: list[str], heading: str = "") -> tuple[list[Panel], str]:
+    """One for each label, and a sentence if they leave something out."""
+    period = next((name for name in periods if any(item["group"][name] for item in items)), None)
+
+    def row_name(item: Share) -> str:
+        return ", ".join(value or "(empty)" for name, value in item["group"].items() if name != period) or "all rows"
+
+    def dot(item: Share) -> Dot:
+        name = item["group"][period] if period else row_name(item)
+        return Dot(name, item["share"], item["interval"], item["model_share"], in_words(item))
+
+    def spell(tick: float) -> str:
+        return f"{100 * tick:g}%"
+
+    sizes = Counter[str]()
+    for item in items:
+        sizes[row_name(item)] += item["documents"]
+    groups, labels = commonest_labels(sizes, MOST_SERIES if period else MOST_GROUPS), charted_labels(items)
+    shown = [i for i in items if row_name(i) in groups and i["label"] in labels and (not period or i["group"][period])]
+    panels, ticks = [], ticks_for(map(dot, shown))
+    for number, label in enumerate(labels):
+        own, title = [item for item in shown if item["label"] == label], f"Share of {label}{heading}"
+        if period and own:
+            panels.append(
+                time_panel(title, {g: [dot(item) for item in own if row_name(item) == g] for g in groups}, spell)
+            )
+        else:
+            panels.append(row_panel(title, list(map(dot, own)), ticks, spell, number if len(labels) > 1 else 6))
+    is_cut = len(groups) < len(sizes) or len({item["label"] for item in items}) > MOST_BARS
+    return panels, f"The largest {len(groups)} groups and {len(labels)} labels." if is_cut else ""
+
+
+def shares_figure(shares: list[Share], finding: Finding) -> str:
+    queries, panels = largest_queries(shares), []
+    for query, items in queries.items():
+        panels += share_panels(items, finding.periods, f": {query}" if len(queries) > 1 else "")[0]
+    return svg_file(chart(panels, "share of votes"))
+
+
+def shares_report(shares: list[Share], finding: Finding) -> str:
+    body = [tag("h1", "Shares of each stance"), tag("p", MEANING), *remarks(finding)]
+    for query, items in largest_queries(shares).items():
+        panels, cut = share_panels(items, finding.periods)
+        figures = tag("details", tag("summary", "The figures"), table(share_rows(items[: 10 * MOST_LINES])))
+        body.append(section(query or "All rows", cut, tag("figure", chart(panels, "share of votes")), figures))
+    if (queries := len({item["query"] for item in shares})) > MOST_CHARTS:
+        body.append(tag("p", f"The {MOST_CHARTS} largest of {queries:,} queries.", class_="note"))
+    return page("Shares of each stance", [*body, method_section(finding)])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file
 
 from stance.config import Settings
 from stance.console import note
@@ -19,8 +20,8 @@ from stance.scoring.personal import Departure
 from stance.typecheck import mismatch
 
 RUN, STATE, LOG, WEIGHTS = "run.json", "state.safetensors", "log.jsonl", "model.safetensors"
-ANNOTATORS = "annotators.json"
-RUN_FILES = (STATE, WEIGHTS, LOG, ANNOTATORS, "config.json", "tokenizer.json", "tokenizer_config.json")
+ANNOTATORS, FOLDS = "annotators.json", "folds.safetensors"
+RUN_FILES = (STATE, WEIGHTS, LOG, ANNOTATORS, FOLDS, "config.json", "tokenizer.json", "tokenizer_config.json")
 
 
 def read_finished_run(folder: Path) -> RunRecord:
@@ -36,7 +37,7 @@ def read_finished_run(folder: Path) -> RunRecord:
 
 def damage(folder: Path, record: RunRecord) -> str | None:
     """The first of the run's files that is missing, cut short, or at odds with run.json."""
-    needed = [WEIGHTS, "config.json", "tokenizer.json"]
+    needed = [WEIGHTS, "config.json", "tokenizer.json"] + ([FOLDS] if record["settings"].get("cross_fit") else [])
     if not record["finished"]:  # its other files are written again as it resumes; the log follows the first weights
         needed = [WEIGHTS] if (folder / LOG).exists() and (folder / STATE).exists() else []
         needed += [STATE] if (folder / STATE).exists() else []
@@ -118,3 +119,11 @@ def write_departures(folder: Path, departures: dict[str, Departure]) -> None:
     if departures:
         write_json(folder / ANNOTATORS, departures)
         note(f"{folder / ANNOTATORS} holds the ids and departures of {len(departures):,} annotators")
+
+
+def read_folds(folder: Path, count: int, labels: int, width: int) -> dict[str, np.ndarray]:
+    folds = load_file(folder / FOLDS)
+    shapes = {"weight": (count, labels, width), "bias": (count, labels), "temperature": (count,)}
+    if {name: tensor.shape for name, tensor in folds.items()} != shapes or not (folds["temperature"] > 0).all():
+        raise InputError(f"{folder / FOLDS} is not this run's. Restore it, or train anew with train's --overwrite")
+    return folds

@@ -10,6 +10,7 @@ from stance.data.splits import Splits
 from stance.errors import InputError
 from stance.model.hardware import Hardware
 from stance.runs.checkpoint import claimed
+from stance.runs.cross_fitting import cross_fit
 from stance.runs.encoding import encode_corpus
 from stance.runs.fitting import fit
 from stance.runs.open_run import finish, open_run
@@ -41,7 +42,9 @@ def run_experiment(
             fitted = fit(plan, run)
         else:
             features = run.features(plan)
-            fitted = ranks.on_rank_zero(lambda: fit(plan, features))
+            fitted = ranks.on_rank_zero(
+                lambda: cross_fit(plan, features, out) if settings.cross_fit else fit(plan, features)
+            )
             run.keep_head(fitted.head)
 
         record = run.record.copy()

@@ -12,8 +12,9 @@ import torch
 
 from stance.console import note
 from stance.data.cleaning import Corpus
+from stance.data.documents import text_mark
 from stance.errors import Diverged, InputError, Stopped
-from stance.files import write_json
+from stance.files import read_json, write_json
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware
 from stance.model.hub import model_folder
@@ -46,7 +47,7 @@ class OpenRun:
 
     def features(self, plan: Plan) -> Features:
         with self.explaining_divergence("another --model"):
-            return read_features(self.state.model, plan.passages_in("train", "val"), self.hardware, self.ranks)
+            return read_features(self.state.model, plan.passages_to_learn, self.hardware, self.ranks)
 
     def keep_head(self, head: FittedHead | None) -> None:
         """It is epoch 0, so fine-tuning never keeps a model that is worse on validation than its start."""
@@ -116,6 +117,7 @@ def open_run(
 
     work = work_record(settings, corpus, plan.splits, encoded.splitter, encoded.format)
     record = run_record(work, encoded.base_model, plan.steps, hardware_record(hardware, ranks))
+    record["seen"] = seen_texts(plan, base)
     ranks.on_rank_zero(lambda: begin(state, record, base, out))
     resuming = f"; resuming after step {state.step}" if state.step or state.log else ""
     note(
@@ -123,6 +125,13 @@ def open_run(
         f"{hardware.device.type} in {hardware.precision}{resuming}"
     )
     return OpenRun(state, record, out, hardware, ranks)
+
+
+def seen_texts(plan: Plan, base: Path) -> list[str]:
+    """The marks of the texts whose votes its predictions may echo, those that the base model learnt included."""
+    learnt = [] if plan.settings.cross_fit else plan.splits["train"] + plan.splits["val"]
+    inherited = read_json(base / RUN).get("seen", []) if (base / RUN).is_file() else []
+    return sorted({*inherited, *(text_mark(document.text) for document in learnt)})
 
 
 def hardware_record(hardware: Hardware, ranks: Ranks) -> HardwareRecord:

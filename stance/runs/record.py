@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NotRequired, TypedDict, TypeVar, cast, get_type_hints
 
 from stance import __version__
-from stance.config import IN_MEMORY, SPLITS, Compute, Settings, dashed, names_in, overridden
+from stance.config import IN_MEMORY, SPLITS, Compute, Recipe, Settings, dashed, names_in, overridden
 from stance.data.cleaning import Corpus
 from stance.data.documents import Document, digest, vote_counts
 from stance.data.named import is_named_set
@@ -21,8 +21,8 @@ from stance.training.log import EpochLog
 from stance.typecheck import mismatch
 
 # Work has the oldest format whose releases would not misread it. Format 2 has settings beyond the paper's, or segment
-# ids that are the tokenizer's and not BERT's. Format 3 has a setting that format 2 lacks.
-NEWEST_FORMAT = 3
+# ids that are the tokenizer's and not BERT's. Each later format has settings that the one before lacks.
+NEWEST_FORMAT = 4
 FORMAT_OF_SETTING = {s.name: s.metadata["format"] for s in fields(Settings) if s.metadata["format"] > 1}
 PACKAGES = ("torch", "tokenizers", "safetensors", "huggingface_hub", "numpy", "stanza")
 # A run may resume on other hardware, and its data may have moved: the fingerprint vouches for that.
@@ -81,6 +81,7 @@ class RunRecord(WorkRecord):
     best: NotRequired[EpochLog]  # once finished
     text_first: NotRequired[bool]  # release 1.0.0 wrote neither of these
     temperature: NotRequired[float]
+    seen: NotRequired[list[str]]  # marks of texts. Releases up to 1.2.0 wrote none
 
 
 Stored = TypeVar("Stored", bound=WorkRecord)
@@ -92,18 +93,21 @@ def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: st
         source = str(Path(source).absolute())
     if settings.join is not None:
         settings = replace(settings, join=str(Path(settings.join).absolute()))
+    learnt = corpus.documents if settings.cross_fit else splits["train"]
+    if settings.cross_fit:  # every document is predicted by a layer that never saw it
+        splits = {"train": [], "val": [], "test": corpus.documents}
     return WorkRecord(
         format=max(format, format_for(settings)),
         settings=asdict(settings),
         labels=corpus.labels,
         data=DataRecord(source=source, fingerprint=corpus.fingerprint, voters=corpus.voters),
-        train_votes=vote_counts(splits["train"], corpus.labels).sum(0).astype(int).tolist(),
+        train_votes=vote_counts(learnt, corpus.labels).sum(0).astype(int).tolist(),
         has_queries=any(document.query for document in corpus.documents),
         versions=versions(),
         splits={split: [document.id for document in documents] for split, documents in splits.items()},
         trained_on=sorted(document.key for document in splits["train"]),
-        queries=sorted({digest(document.query) for document in splits["train"]}),
-        query_votes=query_votes(splits["train"]),
+        queries=sorted({digest(document.query) for document in learnt}),
+        query_votes=query_votes(learnt),
         splitter=splitter,
     )
 
@@ -128,7 +132,9 @@ def format_for(settings: Settings) -> int:
 
 
 def goes_beyond_the_paper(settings: Settings) -> bool:
-    return any(getattr(settings, name) != getattr(Settings, name) for name in FORMAT_OF_SETTING)
+    return any(
+        getattr(settings, name) != getattr(Settings, name) for name in FORMAT_OF_SETTING if name in names_in(Recipe)
+    )
 
 
 def run_record(work: WorkRecord, base_model: BaseModelRecord, steps: int, hardware: HardwareRecord) -> RunRecord:

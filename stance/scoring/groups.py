@@ -25,19 +25,20 @@ def group_leans(ballots: Ballots, tallies: Tallies, group_of: np.ndarray, group:
     against = ratio(counts_for.astype(float), ballots.others)
     on_document = np.bincount(ballots.document, against)[ballots.document]
     weight = counts_for - (on_document - np.bincount(ballots.own, against)[ballots.own])
-    size = ballots.by_annotator(weight**2)
-    if members.sum() < 2 or size.sum() < 1e-9:
+    pull = np.abs(ballots.by_annotator(weight))  # (A,) of each one's own lean, on the group's
+    if members.sum() < 2 or pull.sum() < 1e-9:
         return lean, np.full(labels, np.nan)
 
     totals = ballots.counts.sum(1)[ballots.document]
-    widening = np.sqrt(totals / np.maximum(totals - 1, 1))  # a vote pulls its document's share towards itself
+    # A vote draws its document's share towards itself. The power 1/2 undoes that for luck, and 1 for a steady lean.
+    widening = (totals / np.maximum(totals - 1, 1)) ** 0.75
+    # Someone who casts most of a side's votes sets its lean, and so seems to depart from it less than they do.
+    # The power lies between HC2's and HC3's: simulated crowds of under 12 need more than HC2.
+    leverage = (2 * pull / pull.sum()).clip(max=0.9)
     variances = []
     for label in range(labels):
         surprise = (ballots.label == label) - ballots.counts[ballots.document, label] / totals
         parts = ballots.by_annotator(weight * surprise * widening)  # (A,)
-        variances.append(((parts - size * parts.sum() / size.sum()) ** 2).sum())
-    people = size.sum() ** 2 / (size**2).sum()  # as many equal contributors would give this variance
-    if people < 1.5:
-        return lean, np.full(labels, np.nan)
-    error = np.sqrt(np.array(variances) * people / (people - 1)) / votes
-    return lean, t_quantile(max(people - 1, 1)) * error
+        variances.append(((parts - pull * parts.sum() / pull.sum()) ** 2 / (1 - leverage) ** 1.25).sum())
+    people = (pull**2).sum() ** 2 / (pull**4).sum()  # as many equal contributors would give this variance
+    return lean, t_quantile(max(people - 1, 1)) * np.sqrt(variances) / votes

@@ -60,3 +60,8 @@ def vote_scores(
         "vote_accuracy": mean(accuracy, weights * votes),
         "vote_cross_entropy": mean(loss, weights * votes),
     }
+
+
+def in_fold(fold: int, person: str) -> str:
+    """Each fold learns its own departures, so a person is another in each."""
+    return f"fold {fold}: {person}"

@@ -1,96 +1,101 @@
-"""A label's share of a corpus, from the model's probabilities on all N rows and people's votes on a random n.
+"""Each label's share of each group of a corpus, by the estimator of sampling.py.
 
-This is PPI++ (Angelopoulos, Duchi and Zrnic, 2023). With y a row's share of votes and f its probability,
-
-    share = mean_n(y) + w (mean_N(f) - mean_n(f))
-
-so the model only corrects for how the checked rows happen to differ from the rest. A useless model gets the weight
-w = 0. The share is this corpus's own, so only the unchecked rows are uncertain. Shapes: N rows, n checked, K labels.
+The share is this corpus's own, so only the unchecked rows are uncertain. Shapes: N rows, n checked, K labels.
 """
 
-from functools import cache
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from stance.scoring.intervals import t_quantile
+from stance.scoring.metrics import ratio
+from stance.scoring.sampling import (
+    LEAST_CHECKED,
+    Doubt,
+    Sample,
+    distance_to_end,
+    model_weight,
+    rows_needed,
+    sums_by,
+    t_95,
+)
 
-LEAST_CHECKED = 20
+LEAST_EFFECTIVE = 5  # rows, where a few of the checked ones speak for nearly all the rest
 
 
 class Estimated(NamedTuple):
     share: np.ndarray  # each (K,)
     low: np.ndarray
     high: np.ndarray
+    worth: np.ndarray  # the checked rows that would do as well with no model
 
 
-def estimate_shares(probabilities: np.ndarray, checked: np.ndarray, votes: np.ndarray) -> Estimated | None:
-    """`probabilities` is (N, K), `checked` has n rows' numbers, and `votes` is (n, K) counts. None if n is too few."""
-    N, n = len(probabilities), len(checked)
+def estimate_shares(
+    probabilities: np.ndarray, groups: np.ndarray, sample: Sample, votes: np.ndarray, uses_model: bool = True
+) -> list[Estimated | None]:
+    """`probabilities` is (N, K), `groups` (N,) and `votes` (n, K) shares. None for a group with too few checked."""
+    count, is_drawn = groups.max() + 1, sample.chance < 1
+    weight = np.zeros(probabilities.shape[1])
+    if uses_model and is_drawn.any():
+        drawn = sample[is_drawn]
+        y, f = (less_group_means(x, groups[drawn.rows], drawn) for x in (votes[is_drawn], probabilities[drawn.rows]))
+        weight = model_weight(y, f, drawn)
+
+    found = []
+    for rows, checked in zip(rows_in(groups, count), rows_in(groups[sample.rows], count), strict=True):
+        own = replace(sample[checked], rows=np.searchsorted(rows, sample.rows[checked]))
+        estimate = group_shares(probabilities[rows], own, votes[checked], weight)
+        if estimate and weight.any() and len(own) < len(rows):
+            alone = group_shares(probabilities[rows], own, votes[checked], 0 * weight) or estimate
+            narrowing = ratio(estimate.high - estimate.low, alone.high - alone.low)
+            estimate = estimate._replace(worth=np.array([rows_needed(len(own), len(rows), x**2) for x in narrowing]))
+        found.append(estimate)
+    return found
+
+
+def rows_in(groups: np.ndarray, count: int) -> list[np.ndarray]:
+    """Each group's rows, in order."""
+    return np.split(np.argsort(groups, kind="stable"), np.bincount(groups, minlength=count).cumsum()[:-1])
+
+
+def less_group_means(values: np.ndarray, groups: np.ndarray, sample: Sample) -> np.ndarray:
+    stands_for = 1 / sample.chance[:, None]
+    return values - ratio(sums_by(groups, stands_for * values), sums_by(groups, stands_for))[groups]
+
+
+def group_shares(f: np.ndarray, sample: Sample, y: np.ndarray, weight: np.ndarray) -> Estimated | None:
+    N, n = len(f), len(sample)
     if n < min(N, LEAST_CHECKED):
         return None
-    y, f = votes / votes.sum(1, keepdims=True), probabilities[checked]
-    least = y.sum(0) / N  # if no unchecked row had the label
+    least, unchecked, worth = y.sum(0) / N, 1 - n / N, np.full(len(weight), n)  # if no unchecked row had the label
     if n == N:
-        return Estimated(least, least, least)
-    unchecked = 1 - n / N
+        return Estimated(least, least, least, worth)
 
-    covariance = ((y - y.mean(0)) * (f - f.mean(0))).mean(0)
-    weight = (covariance / f.var(0).clip(min=1e-12)).clip(0, 1 / unchecked)
-    gap = probabilities.mean(0) - f.mean(0)
-    centre = (y.mean(0) + weight * gap).clip(least, least + unchecked)
+    # Strata that were checked whole are known. The drawn rows speak for the rest.
+    is_drawn, is_rest = sample.chance < 1, np.ones(N, dtype=bool)
+    is_rest[sample.rows[~is_drawn]] = False
+    drawn = sample[is_drawn]
+    if not len(drawn):
+        return None
+    pull = is_rest.mean() / drawn.chance / (1 / drawn.chance).sum()
+    errors = y[is_drawn] - weight * f[drawn.rows]
+    offset = pull @ errors / pull.sum()
+    centre = (y[~is_drawn].sum(0) + (weight * f[is_rest] + offset).sum(0)) / N
+    centre = centre.clip(least, least + unchecked)
 
-    errors = y - weight * f
-    residuals = errors - errors.mean(0)
-    lowest = -weight * probabilities.max(0) - errors.mean(0)  # the residuals that an unchecked row could have
-    highest = 1 - weight * probabilities.min(0) - errors.mean(0)
-    low = centre - distance_to_upper_end(-residuals, -lowest, N)
-    high = centre + distance_to_upper_end(residuals, highest, N)
+    above, below = 1 - weight * f.min(0) - offset, weight * f.max(0) + offset
+    doubt = Doubt(drawn, np.tile(pull[:, None], len(weight)), errors - offset, above, below)
+    rows = float(doubt.effective_rows()[0])
+    if rows < LEAST_EFFECTIVE - 1e-9:
+        return None
+    t, variance = t_95(round(rows - 2, 1)), doubt.variance * (rows - 1) / (rows - 2)
+    ends = []
+    for side, room in ((-1, below), (1, above)):
+        distance = distance_to_end(variance, doubt.growth(side), t, bend=doubt.unchecked @ pull**2 / pull.sum() ** 2)
+        ends.append(centre + side * (distance + room * n / N**2))  # of a few unchecked rows, one may be extreme
 
     # Each label has its own weight, so the unchecked rows' shares are scaled to add up.
     rest = centre - least
     share = least + unchecked * (rest / rest.sum() if rest.any() else y.mean(0))
-    low, high = np.minimum(low.clip(min=least), share), np.maximum(high.clip(max=least + unchecked), share)
-    return Estimated(share.clip(0, 1), low.clip(0, 1), high.clip(0, 1))
-
-
-def distance_to_upper_end(residuals: np.ndarray, extreme: np.ndarray, N: int) -> np.ndarray:
-    """How far above the estimate its 95% interval ends: the d for which d^2 = t^2 (1 - n/N) (s^2 + g d - d^2) / n.
-
-    As in Wilson's interval, the variance is the one that the far end would have: it grows by g, the residuals' third
-    moment over their second. One `extreme` residual counts in g, so a sample with no error in it never proves that
-    there are none.
-    """
-    n = len(residuals)
-    squares, cubes = (residuals**2).sum(0), (residuals**3).sum(0) + extreme**3
-    # On the short side of a rare label, one or two rows are too few to narrow the interval by.
-    growth = cubes / (squares + np.where(cubes > 0, extreme**2, 2.0)).clip(min=1e-12)
-    scale = t_95(n - 2) ** 2 * (1 - n / N) / n
-    half = scale * growth / 2
-    d = (half + np.sqrt(half**2 + (1 + scale) * scale * squares / (n - 2))) / (1 + scale)
-    return d + extreme * n / N**2  # where few rows are left unchecked, one of them may be extreme
-
-
-t_95 = cache(t_quantile)
-
-
-def combine_strata(parts: list[Estimated], sizes: list[int]) -> Estimated:
-    """For groups that were sampled apart: their shares by size, and their distances to each end in quadrature."""
-    weights = np.array(sizes)[:, None] / sum(sizes)
-    shares, lows, highs = np.moveaxis(np.array(parts), 1, 0)
-    share = (weights * shares).sum(0)
-    below, above = (np.linalg.norm(weights * (ends - shares), axis=0) for ends in (lows, highs))
-    return Estimated(share.clip(0, 1), (share - below).clip(0, 1), (share + above).clip(0, 1))
-
-
-def sampling_gap(probabilities: np.ndarray, checked: np.ndarray) -> float:
-    """Wilcoxon's |z| between the checked rows and the rest: the largest, over each label's and the top probability."""
-    N, n, largest = len(probabilities), len(checked), 0.0
-    for values in [*probabilities.T, probabilities.max(1)]:
-        in_order = np.sort(values)
-        ranks = (np.searchsorted(in_order, values, "left") + np.searchsorted(in_order, values, "right")) / 2
-        if 0 < n < N and ranks.var() > 0:
-            largest = max(
-                largest, abs(ranks[checked].mean() - ranks.mean()) / np.sqrt(ranks.var(ddof=1) * (1 / n - 1 / N))
-            )
-    return largest
+    low, high = np.minimum(ends[0].clip(min=least), share), np.maximum(ends[1].clip(max=least + unchecked), share)
+    return Estimated(share.clip(0, 1), low.clip(0, 1), high.clip(0, 1), worth)

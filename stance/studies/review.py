@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from stance.data.cleaning import Corpus
+from stance.data.documents import CELL_CHARACTERS
 from stance.data.writing import write_rows
 from stance.prediction.selection import entries_of
 from stance.studies.comparisons import Trial
 
 LEAST_ROWS = 200  # or a tenth of the documents, if that is more
-CELL_CHARACTERS = 30_000  # Excel holds 32,767
 
 
 def surprise(votes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from stance.runs.checkpoint import ANNOTATORS, read_departures
 from stance.runs.record import query_votes
 from stance.scoring.calibration import tempered
 from stance.scoring.metrics import Outcomes
-from stance.scoring.personal import Departure
+from stance.scoring.personal import Departure, in_fold
 from stance.scoring.pooling import Prediction
 from stance.scoring.references import Guesses
 from stance.scoring.summary import Scores
@@ -61,10 +61,10 @@ def read_tested(
         own = read_departures(folder, labels)
         if learns_annotators(run.approach) and not own:
             warn(f"{folder / ANNOTATORS} is gone, so that run's scores over single votes are the shared model's")
-        if run.fold:  # each fold learnt its own departures, so for scoring, a person is another in each fold
-            own = {f"fold {run.fold}: {name}": departure for name, departure in own.items()}
+        if run.fold:
+            own = {in_fold(run.fold, name): departure for name, departure in own.items()}
             for row in rows:
-                people = tuple(f"fold {run.fold}: {as_key(name)}" for name in documents[row].annotators)
+                people = tuple(in_fold(run.fold, as_key(name)) for name in documents[row].annotators)
                 signed[row] = replace(documents[row], annotators=people)
         departures |= own
 

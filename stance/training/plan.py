@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from stance.config import Settings
+from stance.config import SPLITS, Settings
 from stance.data.splits import Splits
 from stance.errors import InputError
 from stance.model.encoder import Encoder
@@ -40,7 +40,10 @@ class Plan:
     gradient: Callable[..., Tensor]
     pool: Callable[..., np.ndarray]
 
-    def passages_in(self, *splits: str) -> Passages:
+    @property
+    def passages_to_learn(self) -> Passages:
+        """Under --cross-fit, other folds learn from this one's test split."""
+        splits = SPLITS if self.settings.cross_fit else ("train", "val")
         return {document.id: self.passages[document.id] for split in splits for document in self.splits[split]}
 
 
@@ -79,7 +82,7 @@ def freeze_lower_half(model: Encoder) -> None:
 
 def starting_state(model: Encoder, plan: Plan, hardware: Hardware) -> State:
     settings = plan.settings
-    model.word = UsedWords(model.word.weight, chain.from_iterable(plan.passages_in("train", "val").values()))
+    model.word = UsedWords(model.word.weight, chain.from_iterable(plan.passages_to_learn.values()))
     if settings.freeze_lower_half:
         freeze_lower_half(model)
     model.word.requires_grad_(not settings.freeze_words)

@@ -18,7 +18,7 @@ def truth():
     return pd.DataFrame({
         "outlet": outlet, "p_value": 0.5, "text": [f"-Text {n};\n=more" for n in range(600)], "query": "Toll?",
         "predicted": np.where(p > 0.5, "pro", "against"), "confidence": np.maximum(p, 1 - p), "p_against": 1 - p,
-        "p_pro": p, "reason": "", "vote1": np.where(is_pro, "pro", "against"),
+        "p_pro": p, "reason": "", "seen": "", "vote1": np.where(is_pro, "pro", "against"),
     })  # fmt: skip
 
 

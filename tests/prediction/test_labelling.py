@@ -15,7 +15,7 @@ from stance.prediction import labelled_file, labelling
 from stance.text import sentences
 from tests.helpers import CUES, edit_json, python, read_csv, read_jsonl, tiny_rows, write_jsonl
 
-OURS = ["predicted", "confidence", "p_against", "p_neutral", "p_pro", "reason"]
+OURS = ["predicted", "confidence", "p_against", "p_neutral", "p_pro", "reason", "seen"]
 
 
 @pytest.fixture

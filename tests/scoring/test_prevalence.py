@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from stance.findings.estimating import sampling_cautions
+from stance.findings.evidence import sampling_cautions
 from stance.scoring.calibration import softmax
-from stance.scoring.prevalence import LEAST_CHECKED, estimate_shares, sampling_gap
+from stance.scoring.prevalence import estimate_shares
+from stance.scoring.sampling import LEAST_CHECKED, sampling_gap, stratified_sample
 
 
 def corpus(generator, size, shares, skill, voters=1):
@@ -14,6 +15,11 @@ def corpus(generator, size, shares, skill, voters=1):
     return votes, softmax(skill * truth + lean + generator.normal(size=truth.shape))
 
 
+def of_one_group(probabilities, rows, votes):
+    one = np.zeros(len(probabilities), dtype=int)
+    return estimate_shares(probabilities, one, stratified_sample(one, rows), votes / votes.sum(1, keepdims=True))[0]
+
+
 def simulate(shares, skill, checked, size=1000, voters=1, trials=1000):
     """For each label: how often the interval holds the truth, and its width over that of the checked rows' own."""
     generator, holds, widths, own = np.random.default_rng(0), [], [], []
@@ -22,7 +28,7 @@ def simulate(shares, skill, checked, size=1000, voters=1, trials=1000):
             votes, probabilities = corpus(generator, size, shares, skill, voters)
             y = votes / votes.sum(1, keepdims=True)
         rows = generator.choice(size, checked, replace=False)
-        share, low, high = estimate_shares(probabilities, rows, votes[rows])
+        share, low, high, _ = of_one_group(probabilities, rows, votes[rows])
         assert (low >= 0).all() and (low <= share).all() and (share <= high).all() and (high <= 1).all()
         assert abs(share.sum() - 1) < 1e-9
         holds.append((low - 1e-12 <= y.mean(0)) & (y.mean(0) <= high + 1e-12))
@@ -50,7 +56,7 @@ def test_on_a_large_corpus_it_is_ppi_pythons():
     from ppi_py import ppi_mean_ci, ppi_mean_pointestimate
 
     votes, f = corpus(np.random.default_rng(1), 300_000, [0.2, 0.3, 0.5], skill=2)
-    found, n = estimate_shares(f, np.arange(3000), votes[:3000]), 3000
+    found, n = of_one_group(f, np.arange(3000), votes[:3000]), 3000
     for k in range(3):
         given = votes[:n, k], f[:n, k], f[n:, k]
         assert found.share[k] == pytest.approx(ppi_mean_pointestimate(*given).item(), abs=1e-3)
@@ -59,8 +65,8 @@ def test_on_a_large_corpus_it_is_ppi_pythons():
 
 def test_the_interval_closes_on_the_corpus_as_every_row_is_checked():
     votes, f = corpus(np.random.default_rng(0), 200, [0.4, 0.6], skill=2)
-    assert estimate_shares(f, np.arange(LEAST_CHECKED - 1), votes[: LEAST_CHECKED - 1]) is None
-    found = [estimate_shares(f, np.arange(n), votes[:n]) for n in (50, 150, 199, 200)]
+    assert of_one_group(f, np.arange(LEAST_CHECKED - 1), votes[: LEAST_CHECKED - 1]) is None
+    found = [of_one_group(f, np.arange(n), votes[:n]) for n in (50, 150, 199, 200)]
     widths = [(estimate.high - estimate.low)[0] for estimate in found]
     assert widths == sorted(widths, reverse=True) and widths[-2] <= 1 / 200 + 1e-12 and widths[-1] == 0
     assert found[-1].share == pytest.approx(votes.mean(0))

@@ -50,7 +50,7 @@ def frame_stream(frame: Any, name: str) -> Stream:
 
 def as_json(value: Any) -> Any:
     """The value as JSON would hold it: NumPy's numbers as Python's, any sequence as a list, and NaN or NA as None."""
-    if type(value) is str:
+    if type(value) in (str, int) or (type(value) is float and value == value):
         return value
     if isinstance(value, np.floating):
         value = float(str(value))  # a float32's 0.1 stays 0.1

@@ -32,6 +32,7 @@ class Platform:
     no_votes: tuple[NoVote, ...] = ()
     lists_are_ticks: bool = False  # a list of labels is one person's choices, not several people's votes
     any_cell_is_a_mark: bool = False  # a chosen label's column holds its name or its key on the keyboard, not a count
+    is_our_sheet: bool = False  # its cells are guarded for a spreadsheet, and a column may be headed by a name
 
 
 TRUE = r"true|t|yes|1(\.0)?"
@@ -45,6 +46,7 @@ PRODIGY_CHOICE = replace(PRODIGY, votes="accept")
 # In a yes-or-no task, `label` is what was asked, and accepting or rejecting it is the vote.
 PRODIGY_YES_OR_NO = replace(PRODIGY, votes="answer", query="label")
 PLATFORMS = (
+    Platform("stance", marks=("row", "choosefrom", "drawnby"), is_our_sheet=True),
     replace(PRODIGY_CHOICE, marks=("_inputhash|_taskhash|_viewid", "answer", "accept")),
     replace(PRODIGY_YES_OR_NO, marks=("_inputhash|_taskhash|_viewid", "answer")),
     # Names that have lost their first underscore could be anyone's, so it takes more of them.

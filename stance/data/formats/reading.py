@@ -20,6 +20,7 @@ from stance.data.formats.columns import (
     names_of,
 )
 from stance.data.formats.mturk import unpack_answers
+from stance.data.formats.own_sheet import as_plain_table
 from stance.data.formats.platforms import Platform, no_vote_tests, platform_of
 from stance.data.formats.reshaping import as_key, join_tables, skip_lines, split_pattern, with_nested_fields
 from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote, squeeze, ticked
@@ -200,6 +201,8 @@ def read_rows(table: Table, settings: Reading, optional: Collection[str] = (), *
 
     table = ignoring(unpack_answers(ignoring(table, required=False)), required="ignore_columns" not in optional)
     platform = platform_of(table)
+    if platform.is_our_sheet:
+        table, settings = as_plain_table(table, settings)
     table = with_nested_fields(table, [name for role in SETTINGS for name in flagged_names(settings, role)])
     roles = find_columns(table, platform, settings, optional)
     if settings.columns_are_annotators and (len(roles.get("votes", [])) < 2 or "annotator" in roles):

@@ -1,0 +1,261 @@
+"""Do the intervals of `shares` and `regress` hold the truth? Seeded simulations, from `draw` to the estimate.
+
+A trial makes a corpus, draws a sheet, fills it in, fits a logistic regression as the model, and labels every row.
+`--million` times the commands.
+"""
+
+import argparse
+import csv
+import tempfile
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import statsmodels.api as sm
+from scipy.stats import norm
+from sklearn.linear_model import LogisticRegression
+
+import stance
+from benchmarks.common import run_python
+from stance.config import Reading
+from stance.console import silenced
+from stance.data.folds import fold_by_mark
+from stance.data.writing import write_rows
+from stance.findings.estimating import find_shares
+from stance.findings.evidence import gather_evidence, open_with_sheets
+from stance.findings.regressing import find_coefficients
+from stance.scoring.annotators import Ballots, tally
+from stance.scoring.groups import group_leans
+from stance.scoring.regression import Terms, estimate_coefficients
+from stance.scoring.sampling import stratified_sample, sums_by
+
+
+class Scenario(NamedTuple):
+    model: str = "good"  # or useless, biased, overfitted
+    trained_on: str = "others"  # or the sheet, or its folds
+    base: float = -0.5  # the log-odds of the label, in the first group
+    by: str | None = None
+    size: int = 200
+    clusters: int = 0
+    rows: int = 1000
+
+
+SCENARIOS = {
+    "a good model": Scenario(),
+    "a useless model": Scenario("useless"),
+    "a group-biased model": Scenario("biased"),
+    "an overfitted model": Scenario("overfitted", "sheet"),
+    "an overfitted model, cross-fitted": Scenario("overfitted", "folds"),
+    "a good model, cross-fitted": Scenario(trained_on="folds"),
+    "a label of 5%": Scenario(base=-3.4),
+    "unequal strata": Scenario(by="outlet", size=50),
+    "100 strata of 20, a label of 5%": Scenario(base=-3.4, by="town", size=20, rows=5000),
+    "10 clusters": Scenario(clusters=10),
+    "50 clusters": Scenario(clusters=50),
+}
+
+
+def made_corpus(scenario: Scenario, generator: np.random.Generator, size: int) -> dict[str, np.ndarray]:
+    """With clusters, each has one side and a luck of its own."""
+    cluster = generator.integers(scenario.clusters or size, size=size) if scenario.clusters else np.arange(size)
+    side, age = cluster % 2, generator.uniform(-1, 1, size)
+    luck = generator.normal(size=size)[cluster] * (0.5 if scenario.clusters else 0)
+    outlet = generator.choice(4, size, p=[0.7, 0.2, 0.06, 0.04])
+    y = generator.random(size) < 1 / (1 + np.exp(-(scenario.base + 0.7 * side + 0.5 * age + luck)))
+    features = generator.normal(size=(size, 300 if scenario.model == "overfitted" else 3))
+    features[:, 0] += {"useless": 0, "overfitted": 1.5}.get(scenario.model, 2.6) * y
+    town = np.arange(size) % 100
+    return {"side": side, "age": age, "outlet": outlet, "town": town, "cluster": cluster, "y": y, "x": features}
+
+
+def true_coefficients(scenario: Scenario, logistic: bool) -> np.ndarray:
+    """Of the population that corpora are drawn from, by quadrature."""
+    side, age, luck = (
+        x.ravel()
+        for x in np.meshgrid([0, 1], np.linspace(-0.995, 0.995, 200), norm.ppf(np.linspace(0.005, 0.995, 100)))
+    )
+    p = 1 / (1 + np.exp(-(scenario.base + 0.7 * side + 0.5 * age + luck * (0.5 if scenario.clusters else 0))))
+    return sm.GLM(p, np.stack([1 + 0 * age, side, age], 1), sm.families.Binomial() if logistic else None).fit().params
+
+
+def predictions(
+    scenario: Scenario, corpus: dict[str, np.ndarray], checked: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
+    def fitted(x: np.ndarray, y: np.ndarray) -> LogisticRegression:
+        return LogisticRegression(C=100 if scenario.model == "overfitted" else 1).fit(x, y)
+
+    x, y = corpus["x"], corpus["y"]
+    if scenario.trained_on == "others":
+        others = made_corpus(scenario, generator, 400)
+        lean = 1.5 * corpus["side"][:, None] * (scenario.model == "biased")
+        return fitted(others["x"], others["y"]).predict_proba(x + lean)[:, 1]
+    if scenario.trained_on == "sheet":
+        return fitted(x[checked], y[checked]).predict_proba(x)[:, 1]
+    folds, p = np.array([fold_by_mark(f"Text {row}.", 5) for row in range(len(y))]), np.zeros(len(y))
+    for fold in range(5):
+        train = checked[folds[checked] != fold]
+        p[folds == fold] = fitted(x[train], y[train]).predict_proba(x[folds == fold])[:, 1]
+    return p
+
+
+def as_labelled(rows: list[dict[str, Any]], p: np.ndarray, seen: np.ndarray) -> list[dict[str, Any]]:
+    return [
+        row | {"predicted": "yes" if x > 0.5 else "no", "p_no": 1 - x, "p_yes": x, "seen": "yes" * is_seen}
+        for row, x, is_seen in zip(rows, p.tolist(), seen.tolist(), strict=True)
+    ]
+
+
+def ratio_of_widths(item: Mapping[str, Any], alone: Mapping[str, Any]) -> float:
+    return float(np.ptp(item["interval"]) / np.ptp(alone["interval"]))
+
+
+def simulate(scenario: Scenario, trials: int) -> dict[str, float]:
+    """Each figure's mean. A width is over that with the model's weight at zero."""
+    generator, found = np.random.default_rng(0), defaultdict(list)
+    truths = {logistic: true_coefficients(scenario, logistic) for logistic in (False, True)}
+    for trial in range(trials):
+        corpus = made_corpus(scenario, generator, scenario.rows)
+        names = ["side", "age", *filter(None, [scenario.by]), *(["cluster"] if scenario.clusters else [])]
+        cells = zip(*(corpus[name].tolist() for name in names), strict=True)
+        rows = [
+            {"text": f"Text {n}.", "query": "q", **dict(zip(names, own, strict=True))} for n, own in enumerate(cells)
+        ]
+        sheet = stance.draw(rows, scenario.size, by=scenario.by, seed=trial)
+        checked = np.array([int(row["text"][5:-1]) for row in sheet])
+        for row, place in zip(sheet, checked, strict=True):
+            row["vote1"] = "yes" if corpus["y"][place] else "no"
+        p = predictions(scenario, corpus, checked, generator)
+        labelled = as_labelled(rows, p, np.isin(np.arange(len(p)), checked) & (scenario.trained_on == "sheet"))
+        terms = [("--on", "side=0"), ("--on", "age"), *([("--cluster", "cluster")] if scenario.clusters else [])]
+        evidence = gather_evidence(open_with_sheets(labelled, Reading(), [sheet], terms), None)  # once, for all three
+
+        by_side = replace(evidence, terms=evidence.terms[: scenario.by != "town"])
+        alone = find_shares(replace(by_side, uses_model=False))[1::2]
+        for side, item in enumerate(find_shares(by_side)[1::2]):
+            truth = corpus["y"][corpus["side"] == side].mean() if by_side.terms else corpus["y"].mean()
+            found["shares"].append(item["interval"][0] <= truth <= item["interval"][1])
+            found["bias in points"].append(100 * (item["share"] - truth))
+            found["shares' width"].append(ratio_of_widths(item, alone[side]))
+        for logistic, name in [(False, "least squares"), (True, "logistic")]:
+            asked = "yes", bool(scenario.clusters), logistic, lambda *_: ""
+            items, _ = find_coefficients(evidence, *asked)
+            found["no estimate"].append(not all(item["interval"] for item in items))
+            if found["no estimate"][-1]:
+                continue
+            found[name] += [
+                i["interval"][0] <= truth <= i["interval"][1] for i, truth in zip(items, truths[logistic], strict=True)
+            ]
+            if not logistic:
+                found["coefficients' width"] += map(
+                    ratio_of_widths, items, find_coefficients(replace(evidence, uses_model=False), *asked)[0]
+                )
+    return {name: float(np.mean(values)) for name, values in found.items()}
+
+
+def against_ppi(trials: int) -> dict[str, float]:
+    """Our intervals' mean width over ppi-python's, on simple random samples."""
+    from ppi_py import ppi_logistic_ci, ppi_ols_ci
+
+    generator, ratios = np.random.default_rng(0), defaultdict(list)
+    for trial in range(trials):
+        scenario = Scenario(base=[-1.8, -0.35, 1.1][trial % 3], model=["good", "useless"][trial % 2])
+        corpus = made_corpus(scenario, generator, 3000)
+        checked, y, p = (
+            np.arange(200),
+            corpus["y"].astype(float),
+            predictions(scenario, corpus, np.arange(0), generator),
+        )
+        x, terms = np.stack([1 + 0 * y, corpus["side"], corpus["age"]], 1), Terms([corpus["side"], corpus["age"]])
+        for logistic, theirs in [(False, ppi_ols_ci), (True, ppi_logistic_ci)]:
+            ours = estimate_coefficients(
+                terms, p, stratified_sample(0 * corpus["side"], checked), y[checked], None, logistic
+            )
+            low, high = theirs(x[:200], y[:200], p[:200], x[200:], p[200:], alpha=0.05)
+            ratios["logistic" if logistic else "least squares"] += ((ours.high - ours.low) / (high - low)).tolist()
+    return {name: float(np.mean(values)) for name, values in ratios.items()}
+
+
+def null_group_intervals(people: int, spread: float, lean: float, trials: int) -> float:
+    """How many of `audit`'s exclude zero, for two groups dealt at random."""
+    generator, excludes = np.random.default_rng(0), []
+    for _ in range(trials):
+        workload = spread * generator.normal(size=people)
+        who = np.argsort(-(workload + generator.gumbel(size=(600, people))), 1)[:, :3].ravel()
+        document = np.repeat(np.arange(600), 3)
+        logits = 1.5 * generator.normal(size=600)[document] + lean * generator.normal(size=people)[who]
+        label = (generator.random(len(who)) < 1 / (1 + np.exp(-logits))).astype(int)
+        ballots = Ballots(document, who, label, list(map(str, range(people))), sums_by(document, np.eye(2)[label]))
+        estimate, reach = group_leans(ballots, tally(ballots), generator.permutation(people) % 2, 0)
+        excludes.append(abs(estimate[0]) > reach[0])
+    return float(np.mean(excludes))
+
+
+def time_a_million() -> None:
+    generator = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as name:
+        corpus, labelled, sheet = (Path(name, f"{file}.csv") for file in ("corpus", "labelled", "sheet"))
+        with open(corpus, "w") as plain, open(labelled, "w") as ours:
+            plain.write("id,outlet,date,text\n")
+            ours.write("id,outlet,date,text,query,predicted,confidence,p_no,p_yes,reason,seen\n")
+            for n, p in enumerate(generator.random(1_000_000).tolist()):
+                row = (
+                    f'{n},paper {n % 20},{2015 + n % 7}-{1 + n % 12:02}-{1 + n % 28:02},"Post {n % 950_000}, '
+                    f'{"with words " * 15}"'
+                )
+                plain.write(f"{row}\n")
+                ours.write(f"{row},q,{'yes' if p > 0.5 else 'no'},{max(p, 1 - p)},{1 - p},{p},,\n")
+        for words in [
+            ["draw", corpus, "--query", "q", "--size", 50, "--by", "outlet", "--out", sheet],
+            ["shares", labelled, "--checked", sheet, "--by", "date:year"],
+            [
+                "regress",
+                labelled,
+                "--checked",
+                sheet,
+                "--label",
+                "yes",
+                "--on",
+                "date:year",
+                "id",
+                "--cluster",
+                "outlet",
+                "--logistic",
+            ],
+        ]:
+            finished = run_python("-m", "stance", *words)
+            print(f"{words[0]}: {finished.seconds:.0f} s, {finished.megabytes:,.0f} MB", flush=True)
+            with open(sheet, encoding="utf-8-sig", newline="") as file:
+                rows = [row | {"vote1": str(generator.choice(["yes", "no"]))} for row in csv.DictReader(file)]
+            write_rows(sheet, list(rows[0]), rows)
+
+
+def shown(figures: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:.3f}" for name, value in figures.items())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument("--million", action="store_true")
+    options = parser.parse_args()
+    if options.million:
+        return time_a_million()
+    with silenced(True), warnings.catch_warnings(action="ignore"):
+        for name, scenario in SCENARIOS.items():
+            print(f"{name}: {shown(simulate(scenario, options.trials))}", flush=True)
+        print(f"width against ppi-python: {shown(against_ppi(60))}")
+    for people in (4, 6, 12, 40, 400):
+        crowds = {
+            f"workloads {s}, leans {lean}:": null_group_intervals(people, s, lean, 1000 if people < 400 else 300)
+            for s in (0, 1.5)
+            for lean in (0, 0.7)
+        }
+        print(f"null intervals that exclude zero, {people} annotators: {shown(crowds)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,163 @@
+"""People's votes, in a sheet or in the labelled file itself."""
+
+import shlex
+from collections import Counter
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from stance.config import Reading
+from stance.console import note
+from stance.data.formats.cells import as_label, plain, spell
+from stance.data.formats.columns import (
+    NUMBERED,
+    ONE_VOTE,
+    VOTE_LISTS,
+    called,
+    flagged_names,
+    names_of,
+    usual_role,
+    usually,
+)
+from stance.data.formats.own_sheet import from_cell
+from stance.data.formats.platforms import platform_of
+from stance.data.formats.reading import read_rows
+from stance.data.formats.rows import Line, Source, Table
+from stance.data.labels import relabel
+from stance.errors import InputError, listed
+from stance.findings.columns import Column, crossed
+from stance.findings.corpus import CorpusRows, Layout
+from stance.findings.sheets import CHOICES, Sheet
+
+Votes = dict[int, Counter[str]]  # by a line's place, or a row's
+
+
+def votes_in(table: Table, labels: list[str] | None, settings: Reading) -> Votes:
+    """They are found as in any file; no other column has a role. With no `labels`, any is taken."""
+    idle = {i for i, name in enumerate(table.header) if usual_role(name) not in (None, "annotator")}
+    lines = [line._replace(number=place) for place, line in enumerate(table.lines)]
+    table = replace(table, lines=lines, hidden=table.hidden | idle)
+    table = table.widened(["\0place"], ([f"row {place}"] for place in range(len(lines))))
+    own = replace(
+        settings, text_column="\0place", query_column=None, query="", skip=None, ignore_columns=None, join=None
+    )
+    source = read_rows(table, own) if lines else Source([], {})
+    for roles in source.columns.values():
+        if columns := roles.get("votes") or roles.get("counts"):
+            note(f"{table.name}: votes = {listed(columns)}")
+
+    known, found = set(map(as_label, labels or [])), {}
+    for row in relabel(source.rows, own)[0]:
+        given = [spell(from_cell(label)) for vote in row.votes for label in vote.labels]
+        if labels and (unknown := sorted(set(given) - known)):
+            raise InputError(
+                f"{row.where}: the vote {listed(unknown)} is none of the model's labels, {listed(labels)}. Correct it, "
+                "or give --map-labels OLD=NEW. If that column holds no votes, name it in --ignore-columns"
+            )
+        if given and row.line is not None:
+            found[row.line] = Counter(given)
+    return found
+
+
+def sheet_votes(sheet: Sheet, labels: list[str] | None, settings: Reading) -> Votes:
+    table = sheet.table
+    ignored = [i for name in settings.ignore_columns or [] for i in called(table, name)]
+    choices = called(table, CHOICES)
+    if labels:  # by which a column under someone's name is known to hold votes
+        table = table.widened([CHOICES], ([" / ".join(labels)] for _ in table.lines))
+    return votes_in(replace(table, hidden=frozenset(ignored + choices)), labels, settings)
+
+
+def vote_sources(layout: Layout, settings: Reading) -> list[str]:
+    """The labelled file's columns that may have to do with votes."""
+    table = layout.table
+    flagged = [
+        name
+        for role in ("votes", "counts", "annotator")
+        for given in flagged_names(settings, role)
+        for name in (given, *given.split(","))
+    ]
+    wanted = {column for name in flagged for part in (name, name.partition(".")[0]) for column in called(table, part)}
+    is_export = bool(platform_of(table).name)
+    for column, name in enumerate(map(plain, table.header)):
+        is_usual = NUMBERED.fullmatch(name) or name in VOTE_LISTS | ONE_VOTE or name.startswith("answer.")
+        if column not in table.hidden and (
+            is_usual or usual_role(name) == "annotator" or (is_export and not usual_role(name))
+        ):
+            wanted.add(column)
+    return names_of(table, sorted(wanted))
+
+
+def own_query_source(layout: Layout) -> list[str]:
+    """The input's own column of queries, where the rows were labelled against another."""
+    table, column = layout.table, layout.query_column
+    if column is None or not has_added_query(layout):
+        return []
+    names = {i: plain(name) for i, name in enumerate(table.header) if i not in table.hidden and i != column}
+    return names_of(table, usually("query", names)[:1])
+
+
+def has_added_query(layout: Layout) -> bool:
+    """`label` puts the query of --query just before its prediction, under the same prefix."""
+    header, predicted = layout.table.header, layout.ours["predicted"]
+    return layout.query_column == predicted - 1 and header[predicted - 1] == header[predicted].replace(
+        "predicted", "query"
+    )
+
+
+def votes_in_the_file(
+    rows: CorpusRows, kept: np.ndarray, groups: list[str], settings: Reading
+) -> tuple[Votes, list[str]]:
+    """With what a reader must know of those that were passed over. The columns of `groups` hold none."""
+    layout, are_named = rows.layout, bool(settings.vote_columns or settings.count_columns)
+    names = [name for name in vote_sources(layout, settings) if are_named or name not in groups]
+    columns = [rows.columns[name].at(kept) for name in names]
+    kinds = crossed(columns, len(kept))  # rows with the same cells are read once
+    first = np.unique(kinds, return_index=True)[1].tolist()
+    lines = [Line(0, f"{layout.table.name} row {kept[i] + 1}", [c.values[c.codes[i]] for c in columns]) for i in first]
+    by_kind = votes_in(Table(layout.table.name, names, lines), rows.labels, settings)
+    is_voted = np.isin(kinds, list(by_kind))
+    if not by_kind:
+        return {}, []
+
+    is_lone = [plain(name) for name in names] in (["label"], ["stance"])
+    if is_lone and not are_named and is_voted.mean() > 0.9:
+        return {}, [
+            f"The column {names[0]!r} is filled in throughout, as an earlier model's would be, so it is not taken for "
+            f"people's votes. If it is theirs, give --vote-columns {shlex.quote(names[0])}"
+        ]
+    query, counts, cautions = rows.query.at(kept), is_voted.copy(), []
+    for name in own_query_source(layout):
+        own = rows.columns[name].at(kept)
+        number_of = {value: number for number, value in enumerate(query.values)}
+        counts &= np.array([number_of.get(value, -1) for value in own.values])[own.codes] == query.codes
+        way_out = f"If {name!r} is not what they answer, name it in --ignore-columns"
+    if not own_query_source(layout) and is_repeated_for_queries(rows, kept, query, kinds):
+        counts[:] = False
+        way_out = "Leave the other queries out with --skip"
+    if passed_over := int((is_voted & ~counts).sum()):
+        cautions.append(
+            f"The votes on {passed_over:,} rows are not counted, as they may answer another query than the row "
+            f"was labelled against. {way_out}"
+        )
+    return {int(kept[place]): by_kind[kinds[place]] for place in np.flatnonzero(counts)}, cautions
+
+
+def is_repeated_for_queries(rows: CorpusRows, kept: np.ndarray, query: Column, kinds: np.ndarray) -> bool:
+    """Whether every query has the very same votes, as when `label` gave each row several."""
+    counts = np.bincount(query.codes)
+    if len(counts) < 2 or counts.min() < counts.max():
+        return False
+    by_query = kinds[np.lexsort((kinds, query.codes))].reshape(len(counts), -1)
+    return (
+        has_added_query(rows.layout) and bool((by_query == by_query[0]).all()) and shares_texts(rows, kept, len(counts))
+    )
+
+
+def shares_texts(rows: CorpusRows, kept: np.ndarray, queries: int) -> bool:
+    if not rows.layout.text_names:
+        return True
+    is_kept = np.zeros(len(rows), dtype=bool)
+    is_kept[kept] = True
+    return len(set(map(hash, compress(rows.layout.texts(), is_kept.tolist())))) * queries <= len(kept)

@@ -1,0 +1,48 @@
+"""--cross-fit: a last layer for each fold, fitted without that fold's votes (Zrnic and Candès, 2024).
+
+The same labels can then train the model, score it, and check it.
+"""
+
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from stance.console import note, silenced
+from stance.data.cleaning import id_order
+from stance.data.folds import cross_fit_splits
+from stance.files import replacing
+from stance.runs.checkpoint import FOLDS
+from stance.runs.fitting import Fitted, fit
+from stance.scoring.personal import in_fold
+from stance.training.features import Features
+from stance.training.plan import Plan, make_plan
+
+
+def cross_fit(plan: Plan, features: Features, out: Path) -> Fitted:
+    """It writes every fold's layer, and returns the first's, which the checkpoint's own weights then hold."""
+    settings, documents = (
+        plan.settings,
+        sorted(chain(*plan.splits.values()), key=lambda document: id_order(document.id)),
+    )
+    folds = []
+    for number, splits in enumerate(cross_fit_splits(documents, settings.cross_fit or 0, settings.split_seed), 1):
+        with silenced(True):
+            folds.append(fit(make_plan(splits, plan.passages, plan.labels, settings), features))
+        note(
+            f"fold {number}: fitted on {len(documents) - len(splits['test']):,} documents; val loss "
+            f"{folds[-1].best['val_loss']:.4f}"
+        )
+
+    heads = [fold.head for fold in folds if fold.head]
+    tensors = {
+        "weight": np.stack([head.weight.numpy() for head in heads]),
+        "bias": np.stack([head.bias.numpy() for head in heads]),
+        "temperature": np.array([fold.temperature for fold in folds]),
+    }
+    with replacing(out / FOLDS) as scratch:
+        save_file(tensors, scratch)
+    departures = {in_fold(n, name): own for n, fold in enumerate(folds, 1) for name, own in fold.departures.items()}
+    return replace(folds[0], departures=departures)
