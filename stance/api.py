@@ -70,7 +70,7 @@ from stance.runs.checkpoint import LOG, RUN, check_ours, read_finished_run
 from stance.runs.presets import settings_for, source_of, warn_of_idle_options, warn_of_language
 from stance.runs.record import RunRecord, goes_beyond_the_paper, recorded_settings
 from stance.scoring.sampling import LEAST_CHECKED
-from stance.scoring.summary import Scores
+from stance.scoring.summary import Scores, verdict_on
 from stance.studies.results import Results
 from stance.typecheck import mismatch
 
@@ -197,7 +197,10 @@ def evaluate(
 
     With both, `data` is the run's own data again: that is how to score a run that was trained on rows in memory.
     """
-    return evaluate_in_full(checkpoint, data, split, options).scores
+    scores = evaluate_in_full(checkpoint, data, split, options).scores
+    if (sentence := verdict_on(scores)) and not options.get("quiet"):
+        note(sentence)
+    return scores
 
 
 def evaluate_in_full(

@@ -18,8 +18,9 @@ MODELS = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
     "deberta-nli": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
     "modernbert": "answerdotai/ModernBERT-base",
+    "multilingual-nli": "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7",
 }
-MULTILINGUAL = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"  # those above are all English
+MULTILINGUAL = "multilingual-nli"  # the others know English alone
 APPROACHES = ("baseline", "multi", "soft", "disputed", "personal")
 POOLS = ("mean", "vote")
 SPLITS = ("train", "val", "test")
@@ -44,6 +45,7 @@ QUICK = {
     "dropout": False,
     "freeze_words": True,
     "calibrate": True,
+    "words": True,
 }
 BEST = QUICK | {"fine_tune": True, "pool_logits": False, "lr": 4e-5, "freeze_lower_half": True}
 RECIPES: dict[str, Mapping[str, object]] = {"paper": {}, "best": BEST, "quick": QUICK}
@@ -193,6 +195,7 @@ class Recipe(Flags):
     freeze_words: bool = switch(False, "leave the table of words as it is", format=2)
     freeze_lower_half: bool = switch(False, "leave the lower half of the layers as they are", format=3)
     calibrate: bool = switch(False, "fit one temperature to the validation votes", format=2)
+    words: bool = switch(False, "blend in a bag of words and letters, with weights that validation chooses", format=4)
     balance: bool = switch(
         False, "weigh labels against their frequency: for macro F1, not for true probabilities", format=2
     )

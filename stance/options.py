@@ -94,6 +94,7 @@ class RunOptions(SplittingOptions, ComputingOptions, total=False):
     freeze_words: bool
     freeze_lower_half: bool
     calibrate: bool
+    words: bool
     balance: bool
     overwrite: bool
 

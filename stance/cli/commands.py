@@ -37,6 +37,7 @@ from stance.reports.terminal import counted, show_audit, show_chunks, show_score
 from stance.runs.checkpoint import read_finished_run
 from stance.runs.record import recorded_settings
 from stance.scoring.ratings import in_reading_order
+from stance.scoring.summary import verdict_on
 from stance.text.chunker import Measure
 from stance.text.preview import chunk_texts, count_words, named_texts
 from stance.text.tokenizer import Tokenizer
@@ -75,6 +76,8 @@ def run_eval(
     evaluation = api.evaluate_in_full(checkpoint, data, split, options)
     if json:
         say_json(evaluation.scores)
+        if sentence := verdict_on(evaluation.scores):
+            note(sentence)
     elif evaluation.scores["documents"]:
         say(f"{show_scores(evaluation.scores, evaluation.settings)}\n\n{show_queries(evaluation.scores)}".rstrip())
     else:

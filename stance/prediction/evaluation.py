@@ -36,6 +36,8 @@ def evaluate_selection(predictor: Predictor, selection: Selection) -> Evaluation
             replace(d, annotators=tuple(name and predictor.as_known(name, d.text) for name in d.annotators))
             for d in voted
         ]
+    if predictor.words and voted:
+        guesses = guesses._replace(by_words=np.stack([predictions.by_words[document.id] for document in voted]))
     scores = score(outcomes, voted, predictor.labels, settings.split_by, predictor.departures, guesses)
     if settings.learns_annotators:
         warn_of_new_annotators(voted, predictor.departures)
@@ -49,7 +51,7 @@ def guesses_by_fold(predictor: Predictor, documents: list[Document]) -> Guesses:
     overall, by_query = np.zeros((2, len(documents), len(labels)))
     for fold in np.unique(folds):
         own, others = (list(compress(documents, is_own)) for is_own in (folds == fold, folds != fold))
-        overall[folds == fold], by_query[folds == fold] = guesses_for(
+        overall[folds == fold], by_query[folds == fold], _ = guesses_for(
             own, labels, vote_counts(others, labels).sum(0), query_votes(others)
         )
     return Guesses(overall, by_query)

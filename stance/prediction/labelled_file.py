@@ -25,7 +25,7 @@ from stance.files import contents, locked, read_json, sha256_of, write_json
 from stance.findings.labelled import receipt_of
 from stance.options import LabelOptions
 from stance.prediction.labelling import Block, LabelledRow, Labeller
-from stance.runs.checkpoint import WEIGHTS
+from stance.runs.checkpoint import FOLDS, WEIGHTS, WORDS_FILE
 from stance.scoring.pooling import Prediction
 from stance.training.distributed import Ranks
 from stance.typecheck import mismatch
@@ -57,9 +57,10 @@ class Written(TypedDict):
 def job_of(labeller: Labeller, options: LabelOptions) -> Job:
     folder, record, settings = labeller.predictor.folder, labeller.predictor.record, labeller.predictor.settings
     [roles] = labeller.pairs.columns.values()
+    files = (WEIGHTS, "config.json", "tokenizer.json", FOLDS, WORDS_FILE)
     return Job(
         input=labeller.fingerprint,
-        model=digest(record, *(sha256_of(folder / name) for name in (WEIGHTS, "config.json", "tokenizer.json"))),
+        model=digest(record, *(sha256_of(folder / name) for name in files if (folder / name).exists())),
         options={
             "--query": labeller.queries or labeller.settings.query,
             "--query-column": roles.get("query"),

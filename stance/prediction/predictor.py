@@ -20,11 +20,13 @@ from stance.model.hardware import Hardware, choose_hardware
 from stance.model.inference import check_numbers, chunk_probabilities, features_of, read_passages
 from stance.model.prepared import prepared
 from stance.model.pretrained import load_encoder
-from stance.prediction.explaining import Explanation, ReadChunk, explanation
+from stance.model.word_model import Words
+from stance.prediction.explaining import Explanation, ReadChunk, explanation, pooled_without_each
 from stance.prediction.warnings import warn_of_cut_texts
 from stance.runs.checkpoint import read_departures, read_finished_run, read_folds
 from stance.runs.record import RunRecord, recorded_settings
-from stance.scoring.calibration import final_prediction, pooled_probabilities, softmax
+from stance.runs.word_files import read_words
+from stance.scoring.calibration import final_prediction, softmax, tempered
 from stance.scoring.personal import Departure, in_fold
 from stance.scoring.pooling import Prediction
 from stance.text.passages import Passage, encode_documents, query_fits
@@ -40,16 +42,16 @@ class Predictions(Mapping[str, Prediction]):
         self.folds = {document.id: predictor.fold_of(document.text) for document in documents}
         read = zip(predictor.read(passages, list(self.folds.values())), passages, strict=True)
         self.chunks = dict(zip((document.id for document in documents), read, strict=True))
+        self.by_words = {
+            d.id: predictor.words[self.folds[d.id]].model.probabilities([d])[0] for d in documents if predictor.words
+        }
 
     def __getitem__(self, id: str) -> Prediction:
-        predictor = self.predictor
-        return final_prediction(
-            *self.chunks[id],
-            predictor.labels,
-            predictor.pool,
-            predictor.settings.pool_logits,
-            predictor.temperature(self.folds[id]),
-        )
+        predictor, fold, blend = self.predictor, self.folds[id], None
+        if predictor.words:
+            blend = partial(predictor.words[fold].blended, by_words=self.by_words[id])
+        by_logits, temperature = predictor.settings.pool_logits, predictor.temperature(fold)
+        return final_prediction(*self.chunks[id], predictor.labels, predictor.pool, by_logits, temperature, blend)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.chunks)
@@ -71,6 +73,7 @@ class Predictor:
     model: Encoder
     prepared_model: Encoder
     folds: dict[str, np.ndarray]  # under --cross-fit, each one's weight, bias and temperature
+    words: list[Words]  # under --words, for each fold
 
     @property
     def labels(self) -> list[str]:
@@ -136,9 +139,13 @@ class Predictor:
                 for [row], [passage] in zip(self.read(passages, [fold] * len(texts)), passages, strict=True)
             ]
 
-        pool = partial(pooled_probabilities, by_logits=self.settings.pool_logits, temperature=self.temperature(fold))
-        chunks = list(zip(*predictions.chunks[document.id], strict=True))
-        return explanation(document.text, sentences, predictions[document.id], chunks, read, pool)
+        prediction, chunks = predictions[document.id], list(zip(*predictions.chunks[document.id], strict=True))
+        without = pooled_without_each(document.text, sentences, chunks, read, self.settings.pool_logits)
+        without = tempered(without, self.temperature(fold))
+        if self.words and self.pool == "mean":
+            words = self.words[fold]
+            without = words.blended(without, np.stack(list(words.model.without_each(document, sentences))))
+        return explanation(prediction, sentences, without)
 
     def reconfigured(self, options: Mapping[str, Any]) -> "Predictor":
         """A copy that computes as the options say."""
@@ -184,5 +191,6 @@ def open_predictor(
         hardware=hardware,
         model=model,
         prepared_model=prepared(model, hardware),
+        words=read_words(folder, record),
         folds=read_folds(folder, trained.cross_fit, *model.classifier.weight.shape) if trained.cross_fit else {},
     )

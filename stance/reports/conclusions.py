@@ -14,6 +14,7 @@ from stance.errors import listed
 from stance.reports.queries import flattery
 from stance.reports.tables import average, by_level, has_seeds, system_name, systems
 from stance.scoring.intervals import rare_labels
+from stance.scoring.references import no_good
 from stance.scoring.summary import headline_figure
 from stance.studies.results import Comparison, Results, RunName, ScoredRun
 
@@ -26,6 +27,7 @@ MODEL_NAMES = {
     "minilm": "MiniLM",
     "deberta-nli": "DeBERTa",
     "modernbert": "ModernBERT",
+    "multilingual-nli": "mDeBERTa",
 }
 TRAINED_ON = {
     "baseline": "the majority label",
@@ -92,6 +94,11 @@ def findings(results: Results) -> list[str]:
     approaches = {run["approach"] for run in results["runs"]}
     lines = [
         top_finding(best, results),
+        no_good(
+            {key: mean_of(best, key) for key in ("cross_entropy", "f1")},
+            results["references"],
+            best[0]["metrics"]["documents"],
+        ),
         flattery([run["metrics"] for run in best]),
         *(answer(comparisons, results) for (a, _), comparisons in asked.items() if not is_softs(a, approaches)),
         personal_finding(results),
@@ -138,6 +145,8 @@ def top_finding(best: list[ScoredRun], results: Results) -> str:
         line = f"{name} has {score}."
     floor, human = (results["references"][row]["f1"] for row in ("vote-shares", "held-out-annotator"))
     line += f" Always guessing the commonest vote gives {100 * (floor or 0):.1f}"
+    if words := results["references"].get("bag-of-words", {}).get("f1"):
+        line += f", counting words gives {100 * words:.1f}"
     return line + ("." if human is None else f", and one annotator against the others gives {100 * human:.1f}.")
 
 

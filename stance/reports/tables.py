@@ -15,6 +15,7 @@ REFERENCES = {
     "vote-shares": "training vote shares",
     "held-out-annotator": "held-out annotator",
     "query-shares": "each query's vote shares",
+    "bag-of-words": "bag of words",
 }
 LEVELS = dict(
     zip(AGREEMENT_LEVELS, ("unanimous", "3/4 or more agree", "under 3/4 agree", "tied", "one vote"), strict=True)

@@ -8,7 +8,7 @@ from stance.config import Recipe
 from stance.data.formats.rows import Columns
 from stance.errors import listed, shortened
 from stance.scoring.ratings import in_reading_order
-from stance.scoring.summary import Scores, headline_figure
+from stance.scoring.summary import Scores, headline_figure, verdict_on
 from stance.text.chunker import Chunk
 
 TABLE_1 = {"accuracy": "Acc.", "precision": "Prec.", "recall": "Rec.", "f1": "F1", "confidence": "Avg. Conf."}
@@ -69,6 +69,12 @@ def show_scores(metrics: Scores, settings: Recipe) -> str:
             ]
         )
 
+    words = metrics["references"].get("bag-of-words")
+    by_words = []
+    if words:
+        by_words = [
+            f"Counting words alone: F1 {figure('f1', words['f1'])}, cross-entropy {words['cross_entropy']:.3f}."
+        ]
     run = [settings.approach, settings.model, "yes" if settings.chunk else "no"]
     by_vote = [rows(BY_VOTE, [""], ["each vote, for its annotator"])] if settings.learns_annotators else []
     as_ratings = [rows(ON_A_SCALE, [""], ["as ratings"])] if "mae" in metrics else []
@@ -78,6 +84,8 @@ def show_scores(metrics: Scores, settings: Recipe) -> str:
         *as_ratings,
         *by_vote,
         f"Documents: {metrics['documents']:,}. Tied, and left out of Acc. to F1: {metrics['ties']:,}.",
+        *by_words,
+        *filter(None, [verdict_on(metrics)]),
     ])  # fmt: skip
 
 

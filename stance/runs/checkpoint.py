@@ -20,8 +20,18 @@ from stance.scoring.personal import Departure
 from stance.typecheck import mismatch
 
 RUN, STATE, LOG, WEIGHTS = "run.json", "state.safetensors", "log.jsonl", "model.safetensors"
-ANNOTATORS, FOLDS = "annotators.json", "folds.safetensors"
-RUN_FILES = (STATE, WEIGHTS, LOG, ANNOTATORS, FOLDS, "config.json", "tokenizer.json", "tokenizer_config.json")
+ANNOTATORS, FOLDS, WORDS_FILE = "annotators.json", "folds.safetensors", "words.safetensors"
+RUN_FILES = (
+    STATE,
+    WEIGHTS,
+    LOG,
+    ANNOTATORS,
+    FOLDS,
+    WORDS_FILE,
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+)
 
 
 def read_finished_run(folder: Path) -> RunRecord:
@@ -37,7 +47,10 @@ def read_finished_run(folder: Path) -> RunRecord:
 
 def damage(folder: Path, record: RunRecord) -> str | None:
     """The first of the run's files that is missing, cut short, or at odds with run.json."""
-    needed = [WEIGHTS, "config.json", "tokenizer.json"] + ([FOLDS] if record["settings"].get("cross_fit") else [])
+    needed = [WEIGHTS, "config.json", "tokenizer.json"]
+    needed += [
+        name for setting, name in [("cross_fit", FOLDS), ("words", WORDS_FILE)] if record["settings"].get(setting)
+    ]
     if not record["finished"]:  # its other files are written again as it resumes; the log follows the first weights
         needed = [WEIGHTS] if (folder / LOG).exists() and (folder / STATE).exists() else []
         needed += [STATE] if (folder / STATE).exists() else []

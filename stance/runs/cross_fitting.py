@@ -17,6 +17,7 @@ from stance.files import replacing
 from stance.runs.checkpoint import FOLDS
 from stance.runs.fitting import Fitted, fit
 from stance.scoring.personal import in_fold
+from stance.scoring.references import Figures
 from stance.training.features import Features
 from stance.training.plan import Plan, make_plan
 
@@ -45,4 +46,8 @@ def cross_fit(plan: Plan, features: Features, out: Path) -> Fitted:
     with replacing(out / FOLDS) as scratch:
         save_file(tensors, scratch)
     departures = {in_fold(n, name): own for n, fold in enumerate(folds, 1) for name, own in fold.departures.items()}
-    return replace(folds[0], departures=departures)
+    rivals: dict[str, Figures] = {
+        name: {"cross_entropy": float(np.mean([fold.rivals[name]["cross_entropy"] or 0 for fold in folds]))}
+        for name in folds[0].rivals
+    }
+    return replace(folds[0], departures=departures, words=[own for fold in folds for own in fold.words], rivals=rivals)

@@ -8,13 +8,16 @@ from stance.console import note
 from stance.data.cleaning import Corpus
 from stance.data.splits import Splits
 from stance.errors import InputError
+from stance.files import write_json
 from stance.model.hardware import Hardware
-from stance.runs.checkpoint import claimed
+from stance.runs.checkpoint import RUN, STATE, claimed, write_departures
 from stance.runs.cross_fitting import cross_fit
 from stance.runs.encoding import encode_corpus
-from stance.runs.fitting import fit
-from stance.runs.open_run import finish, open_run
+from stance.runs.fitting import Fitted, fit
+from stance.runs.open_run import open_run
 from stance.runs.record import RunRecord
+from stance.runs.word_files import write_words
+from stance.scoring.references import no_good
 from stance.text.sentences import Splitter
 from stance.training.distributed import Ranks
 from stance.training.plan import make_plan
@@ -47,7 +50,18 @@ def run_experiment(
             )
             run.keep_head(fitted.head)
 
-        record = run.record.copy()
-        record["finished"], record["best"], record["temperature"] = True, fitted.best, fitted.temperature
-        ranks.on_rank_zero(lambda: finish(record, fitted.departures, out))
-        return record
+        return ranks.on_rank_zero(lambda: finish(run.record, fitted, len(plan.validation), out))
+
+
+def finish(begun: RunRecord, fitted: Fitted, validated: int, out: Path) -> RunRecord:
+    record = begun.copy()
+    record["finished"], record["best"], record["temperature"] = True, fitted.best, fitted.temperature
+    if fitted.words:
+        record["blend"] = fitted.words[0].blend
+    write_words(out, fitted.words)
+    write_departures(out, fitted.departures)
+    write_json(out / RUN, record)
+    (out / STATE).unlink(missing_ok=True)
+    if sentence := no_good(fitted.rivals["model"], fitted.rivals, validated):
+        note(f"on validation: {sentence}")
+    return record

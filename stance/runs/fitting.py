@@ -1,8 +1,9 @@
-"""The one way to fit, for `train` and for studies: the last layer, the steps, a temperature, then the annotators."""
+"""The one way to fit, for `train` and for studies: the last layer, the steps, a temperature, words, then annotators."""
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,21 @@ from stance.auditing.ballots import ballots_of
 from stance.console import note
 from stance.data.documents import vote_counts
 from stance.model.inference import check_numbers, chunk_probabilities
+from stance.model.word_model import Words
 from stance.runs.open_run import OpenRun
 from stance.runs.progress import StepBar, show_epoch
+from stance.scoring.blending import fit_blend
 from stance.scoring.calibration import final_prediction, fit_temperature, tempered
 from stance.scoring.personal import Departure
 from stance.scoring.pooling import Prediction
+from stance.scoring.references import Figures
 from stance.training.features import Features
-from stance.training.head import FittedHead, fit_head, soften_head
+from stance.training.head import FittedHead, fit_head, soften_head, summed_targets
 from stance.training.log import EpochLog, best_epoch
 from stance.training.loop import fine_tune
 from stance.training.personal import fit_departures
 from stance.training.plan import Plan
+from stance.training.words import fit_words_to
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,12 @@ class Fitted:
     best: EpochLog
     head: FittedHead | None = None  # where the encoder is frozen, this is the whole model
     temperature: float = 1.0  # that its predictions are under
-    suited_temperature: float = 1.0  # to the validation votes, whether or not --calibrate applies it
+    suited_temperature: float = 1.0  # to the validation votes, whether or not it is applied; over any blend
     departures: dict[str, Departure] = field(default_factory=dict)
     predictions: dict[str, Prediction] = field(default_factory=dict)  # of the test split, if they were asked for
+    words: list[Words] = field(default_factory=list)  # under --words: one, or one for each fold
+    by_words: dict[str, list[float]] = field(default_factory=dict)  # their probabilities alone, beside `predictions`
+    rivals: dict[str, Figures] = field(default_factory=dict)  # on validation, with its own under 'model'
 
 
 def fit(plan: Plan, start: OpenRun | Features, predicts_test: bool = False, study_size: float | None = None) -> Fitted:
@@ -69,8 +77,19 @@ def fit(plan: Plan, start: OpenRun | Features, predicts_test: bool = False, stud
 def complete(fitted: Fitted, plan: Plan, read: Callable[[list[str]], list[np.ndarray]], predicts_test: bool) -> Fitted:
     """What follows once the encoder is trained. `read` gives (M, K) for each document, by its id."""
     settings, labels, splits = plan.settings, plan.labels, plan.splits
-    if not (settings.calibrate or settings.learns_annotators or predicts_test):
-        return fitted
+    own_targets = summed_targets(plan, "val")
+    has_target, val_targets = [d.id in own_targets for d in splits["val"]], np.stack(list(own_targets.values()))
+    train_targets = np.sum(list(summed_targets(plan, "train").values()), axis=0)
+
+    def loss(p: np.ndarray) -> Figures:
+        return {"cross_entropy": float(-(val_targets * np.log(p.clip(min=1e-12))).sum() / val_targets.sum())}
+
+    rivals: dict[str, Figures] = {
+        "model": {"cross_entropy": fitted.best["val_loss"]},
+        "vote-shares": loss(train_targets / train_targets.sum()),
+    }
+    if not (settings.calibrate or settings.words or settings.learns_annotators or predicts_test):
+        return replace(fitted, rivals=rivals)
 
     def by_chunk(split: str) -> dict[str, np.ndarray]:
         ids = [document.id for document in splits[split]]
@@ -79,19 +98,45 @@ def complete(fitted: Fitted, plan: Plan, read: Callable[[list[str]], list[np.nda
     def pooled(split: str) -> np.ndarray:
         return np.stack([plan.pool(rows, plan.passages[id]) for id, rows in by_chunk(split).items()])
 
-    val = pooled("val")
-    suited = fit_temperature(val, vote_counts(splits["val"], labels))  # to all the votes, whatever the approach
+    val, val_votes = pooled("val"), vote_counts(splits["val"], labels)
+    suited = fit_temperature(val, val_votes)  # to all the votes, whatever the approach
     temperature = suited if settings.calibrate else 1.0
+    val = tempered(val, temperature)
     if settings.calibrate:
         note(f"temperature {temperature:g}, fitted on {len(val):,} validation documents")
 
-    departures = {}
-    if settings.learns_annotators:
-        train_ballots, val_ballots = ballots_of(splits["train"], labels), ballots_of(splits["val"], labels)
-        train = tempered(pooled("train"), temperature)
-        departures = fit_departures(train_ballots, train, val_ballots, tempered(val, temperature))
+    words = None
+    if settings.words:
+        model, shares = fit_words_to(plan)
+        alone = model.probabilities(splits["val"])
+        words = Words(model, shares, fit_blend(val[has_target], alone[has_target], shares, val_targets))
+        val, rivals["bag-of-words"] = words.blended(val, alone), loss(alone[has_target])
+        suited = fit_temperature(val, val_votes)
+        note("the encoder weighs {encoder:g}, and the words {words:g}".format(**words.blend))
+    rivals["model"] = loss(val[has_target])
 
-    predictions = {}
-    for id, rows in by_chunk("test").items() if predicts_test else ():
-        predictions[id] = final_prediction(rows, plan.passages[id], labels, "mean", settings.pool_logits, temperature)
-    return Fitted(fitted.best, fitted.head, temperature, suited, departures, predictions)
+    departures = {}
+    if settings.learns_annotators:  # without the words, which know their training votes by heart
+        train_ballots, val_ballots = ballots_of(splits["train"], labels), ballots_of(splits["val"], labels)
+        departures = fit_departures(train_ballots, tempered(pooled("train"), temperature), val_ballots, val)
+
+    predictions, by_words = {}, {}
+    for document, rows in zip(splits["test"], by_chunk("test").values(), strict=True) if predicts_test else ():
+        blend, passages = None, plan.passages[document.id]
+        if words:
+            [alone] = words.model.probabilities([document])
+            blend, by_words[document.id] = partial(words.blended, by_words=alone), alone.tolist()
+        predictions[document.id] = final_prediction(
+            rows, passages, labels, "mean", settings.pool_logits, temperature, blend
+        )
+    return Fitted(
+        fitted.best,
+        fitted.head,
+        temperature,
+        suited,
+        departures,
+        predictions,
+        [words] if words else [],
+        by_words,
+        rivals,
+    )

@@ -1,4 +1,4 @@
-"""A run in progress, and its folder: beginning or resuming, saving as it goes, and finishing."""
+"""A run in progress, and its folder: beginning or resuming, and saving as it goes."""
 
 import signal
 import time
@@ -20,12 +20,11 @@ from stance.model.hardware import Hardware
 from stance.model.hub import model_folder
 from stance.model.prepared import prepared
 from stance.model.pretrained import load_encoder, save_description
-from stance.runs.checkpoint import RUN, RUN_FILES, STATE, write_departures
+from stance.runs.checkpoint import RUN, RUN_FILES, STATE
 from stance.runs.encoding import Encoded
 from stance.runs.record import HardwareRecord, RunRecord, recorded_settings, run_record, work_record
 from stance.runs.resume import publish, read_state, restore, save_state
 from stance.runs.signals import deferred_signals
-from stance.scoring.personal import Departure
 from stance.text.tokenizer import Tokenizer
 from stance.training.distributed import Ranks
 from stance.training.features import Features, read_features
@@ -150,9 +149,3 @@ def begin(state: State, record: RunRecord, base: Path, out: Path) -> None:
     max_length = recorded_settings(record).max_length
     save_description(base, Tokenizer(base / "tokenizer.json"), record["labels"], max_length, out)
     publish(state, out)
-
-
-def finish(record: RunRecord, departures: dict[str, Departure], out: Path) -> None:
-    write_departures(out, departures)
-    write_json(out / RUN, record)
-    (out / STATE).unlink(missing_ok=True)

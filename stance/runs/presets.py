@@ -9,7 +9,6 @@ from stance.config import (
     IN_MEMORY,
     MODELS,
     MULTILINGUAL,
-    RECIPES,
     SAMPLE_PRESET,
     Settings,
     dashed,
@@ -23,7 +22,7 @@ from stance.data.formats.rows import Table
 from stance.data.sample import NOTICE
 from stance.errors import warn
 from stance.options import Data, SplittingOptions
-from stance.runs.editions import Preset, edition_in
+from stance.runs.editions import Preset, edition_in, is_english, todays_edition
 
 
 def source_of(data: Data) -> tuple[str | None, Table | None]:
@@ -49,7 +48,7 @@ def settings_for(
     source, table = source_of(data)
     name, sample = str(options.get("recipe", "paper")), SAMPLE_PRESET if source is None else {}
     earlier = edition_in(record, name, sample, options, varying)
-    recipe = earlier or RECIPES[name]
+    recipe = earlier or todays_edition(name, options)
     if source is None:
         flags = spelled({key: sample[key] for key in sample if key in takes and key not in {**options, **recipe}})
         note(f"no data is given: using the sample, with the preset {flags or '(all overridden)'}\n{NOTICE}")
@@ -71,5 +70,6 @@ def warn_of_idle_options(settings: Settings, options: Mapping[str, object]) -> N
 
 
 def warn_of_language(settings: Settings, models: Iterable[str]) -> None:
-    if settings.language.lower() not in ("en", "english") and (english := [name for name in models if name in MODELS]):
+    english = [name for name in models if name in MODELS and name != MULTILINGUAL]
+    if english and not is_english(settings.language):
         warn(f"{english[0]} knows English alone. For the language {settings.language!r}, give --model {MULTILINGUAL}")

@@ -17,6 +17,7 @@ from stance.data.named import is_named_set
 from stance.data.splits import Splits
 from stance.errors import InputError, listed
 from stance.files import read_json
+from stance.scoring.blending import Blend
 from stance.training.log import EpochLog
 from stance.typecheck import mismatch
 
@@ -81,6 +82,7 @@ class RunRecord(WorkRecord):
     best: NotRequired[EpochLog]  # once finished
     text_first: NotRequired[bool]  # release 1.0.0 wrote neither of these
     temperature: NotRequired[float]
+    blend: NotRequired[Blend]  # once finished, under --words
     seen: NotRequired[list[str]]  # marks of texts. Releases up to 1.2.0 wrote none
 
 

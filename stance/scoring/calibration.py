@@ -3,7 +3,7 @@
 Shapes: N documents, M chunks, K labels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -70,9 +70,12 @@ def final_prediction(
     pool: str,
     by_logits: bool,
     temperature: float,
+    blend: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Prediction:
-    """`pool_chunks`, under a recipe. With neither logits nor a temperature, it is the paper's."""
+    """`pool_chunks`, under a recipe. With no logits, temperature or `blend` of words, it is the paper's."""
     mean = pooled_probabilities(probabilities, chunks, by_logits, temperature)
+    if blend and pool == "mean":  # a vote is among the chunks, which are the encoder's alone
+        mean, by_logits = blend(mean), True
     prediction = pool_chunks(tempered(probabilities, temperature), chunks, labels, pool, mean)
-    # Chunks that were trained only through their mean have no confidence of their own.
+    # Chunks have no confidence of their own where only their mean was trained, or words have a say.
     return replace(prediction, confidence=float(mean.max())) if by_logits else prediction

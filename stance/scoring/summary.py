@@ -10,7 +10,7 @@ from stance.scoring.intervals import score_intervals
 from stance.scoring.metrics import TIE, Outcomes, class_scores, defined, mean, scores
 from stance.scoring.personal import Departure, vote_scores
 from stance.scoring.ratings import rating_scorer, scale_of
-from stance.scoring.references import Figures, Guesses, reference_rows
+from stance.scoring.references import Figures, Guesses, no_good, reference_rows
 
 AGREEMENT_LEVELS = ("unanimous", "strong", "weak", "tie", "single")
 
@@ -170,3 +170,10 @@ def agreement_levels(outcomes: Outcomes) -> np.ndarray:
 def headline_figure(found: Scores | GroupScores, key: str) -> float | None:
     """For tables, which hold their columns' keys in a list."""
     return cast(Mapping[str, float | None], found)[key]
+
+
+def verdict_on(found: Scores) -> str | None:
+    """A sentence, if the model is no good."""
+    return no_good(
+        {"cross_entropy": found["cross_entropy"], "f1": found["f1"]}, found["references"], found["documents"]
+    )

@@ -14,6 +14,7 @@ from stance.training.log import EpochLog
 from stance.typecheck import mismatch
 
 STUDY, RESULT, PREDICTIONS = "study.json", "result.json", "predictions.jsonl"
+BY_WORDS = "words.json"  # under --words: the bag of words' own probabilities, by id
 OUTPUTS = ("results.json", "results.md", "results.tex", "review.csv", "report.html")
 
 
@@ -35,7 +36,7 @@ class RunResult(TypedDict):
     run: NotRequired[RunKeys]  # releases up to 1.2.0 said this only in the folder's name
     format: NotRequired[int]  # of its checkpoint
     epochs: NotRequired[int]  # how often it was validated
-    temperature: NotRequired[float]  # that its predictions are under
+    temperature: NotRequired[float]  # that its predictions are under; 1 for a blend, which is fitted anew
     fitted_temperature: NotRequired[float]  # that suits its validation votes, whether or not it was applied
     signature: NotRequired[str]  # of all that decides its predictions
     same_as: NotRequired[str]  # the run that it was copied from
@@ -65,7 +66,7 @@ def drop_weights(folder: Path) -> None:
 
 def drop_run(folder: Path) -> None:
     """Remove what a run wrote, and its folder if nobody put anything else there."""
-    for name in (RESULT, PREDICTIONS, *RUN_FILES, RUN):
+    for name in (RESULT, PREDICTIONS, BY_WORDS, *RUN_FILES, RUN):
         (folder / name).unlink(missing_ok=True)
     for leftover in folder.glob(f".*{PARTIAL}"):
         shutil.rmtree(leftover)

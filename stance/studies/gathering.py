@@ -7,18 +7,21 @@ from statistics import mode
 
 import numpy as np
 
-from stance.config import SAMPLE_PRESET, Settings, spelled
+from stance.config import SAMPLE_PRESET, SPLITS, Settings, shared_approach, spelled
 from stance.data.cleaning import Corpus
+from stance.data.documents import vote_counts
 from stance.data.splits import Splits
 from stance.errors import InputError
 from stance.prediction.outcomes import bootstrap_groups
 from stance.prediction.warnings import warn_of_weak_intervals
 from stance.scoring.metrics import defined
+from stance.scoring.references import Figures, figures_of
 from stance.studies.comparisons import Trial, all_comparisons
 from stance.studies.folder import RunResult, StudyRecord, read_result
 from stance.studies.grid import MATCHED, Cell, Run
 from stance.studies.results import FailedRun, Results, ScoredRun, SearchedRun, build_results
 from stance.studies.tested import Tested, read_tested
+from stance.training.words import fit_words
 
 
 def choose_rates(losses: dict[Run, float]) -> list[Run]:
@@ -81,7 +84,24 @@ def gather(
         for run, loss in losses.items()
     ]
     comparisons, notes = all_comparisons(systems, groups), notes_on(study, corpus, stored)
-    return build_results(study, scored, comparisons, search, failed, study.get("folds"), notes), tested
+    results = build_results(study, scored, comparisons, search, failed, study.get("folds"), notes)
+    on_every_vote = [
+        run["metrics"]["references"] for run in scored if shared_approach(run["approach"]) in ("soft", "multi")
+    ]
+    words = next((own["bag-of-words"] for own in on_every_vote if "bag-of-words" in own and not shared.balance), None)
+    words = words or bag_of_words([splits[run] for run in whole[0]], corpus.labels)
+    results["references"] = results["references"] | {"bag-of-words": words}
+    return results, tested
+
+
+def bag_of_words(folds: list[Splits], labels: list[str]) -> Figures:
+    """The scores of that model alone, fitted to every training vote."""
+    probabilities, votes = [], []
+    for splits in folds:
+        train, val, test = (vote_counts(splits[split], labels) for split in SPLITS)
+        probabilities.append(fit_words(splits["train"], train, splits["val"], val).probabilities(splits["test"]))
+        votes.append(test)
+    return figures_of(np.concatenate(probabilities), np.concatenate(votes))
 
 
 def train_command(run: Run, shared: Settings, result: RunResult) -> str:

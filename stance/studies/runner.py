@@ -23,7 +23,7 @@ from stance.runs.fitting import fit
 from stance.runs.open_run import hardware_record, open_run
 from stance.runs.record import versions
 from stance.runs.resume import write_log
-from stance.studies.folder import PREDICTIONS, RESULT, RunResult, StudyRecord, drop_run, read_result
+from stance.studies.folder import BY_WORDS, PREDICTIONS, RESULT, RunResult, StudyRecord, drop_run, read_result
 from stance.studies.frozen import FrozenEncoder
 from stance.studies.grid import MATCHED, Run, run_to_match
 from stance.text.sentences import Splitter
@@ -98,6 +98,8 @@ class Runner:
                 run = open_run(plan, self.corpus, encoded, earlier, folder, self.hardware, ONE_PROCESS)
                 fitted = fit(plan, run, predicts_test=True, study_size=study_size)
         write_departures(folder, fitted.departures)
+        if fitted.words:
+            write_json(folder / BY_WORDS, fitted.by_words)
         write_predictions(
             folder / PREDICTIONS, entries_of(self.corpus, fitted.predictions), fitted.predictions, plan.labels
         )
@@ -108,7 +110,7 @@ class Runner:
             hardware=hardware_record(self.hardware, ONE_PROCESS),
             versions=versions(),
             format=encoded.format,
-            temperature=fitted.temperature,
+            temperature=1.0 if fitted.words else fitted.temperature,
             fitted_temperature=fitted.suited_temperature,
         )
 
@@ -131,7 +133,7 @@ def copy_run(twin: Path, folder: Path) -> RunResult:
     note(f"it would be the same as {result['same_as']}, and is not trained again")
     drop_run(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    for name in (PREDICTIONS, LOG, ANNOTATORS):
+    for name in (PREDICTIONS, BY_WORDS, LOG, ANNOTATORS):
         if (twin / name).exists():
             write_text(folder / name, read_text(twin / name, "utf-8"))
     return result

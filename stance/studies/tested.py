@@ -1,6 +1,7 @@
 """The stored predictions of one seed, from its one run or from all its folds, beside the votes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from stance.data.documents import Document, vote_counts
 from stance.data.formats.reshaping import as_key
 from stance.data.splits import Splits
 from stance.errors import InputError, warn
+from stance.files import read_json
 from stance.prediction.outcomes import guesses_for, outcomes_of, score
 from stance.prediction.predictions_file import read_predictions
 from stance.runs.checkpoint import ANNOTATORS, read_departures
@@ -22,7 +24,7 @@ from stance.scoring.pooling import Prediction
 from stance.scoring.references import Guesses
 from stance.scoring.summary import Scores
 from stance.studies.comparisons import Trial
-from stance.studies.folder import PREDICTIONS, read_result
+from stance.studies.folder import BY_WORDS, PREDICTIONS, read_result
 from stance.studies.grid import Run
 
 
@@ -42,7 +44,7 @@ def read_tested(
     predictions: dict[str, Prediction] = {}
     departures: dict[str, Departure] = {}
     signed, fold_of = list(documents), np.zeros(len(documents), dtype=int)
-    untempered, calibrated, overall, by_query = np.zeros((4, len(documents), len(labels)))
+    untempered, calibrated, overall, by_query, by_words = np.zeros((5, len(documents), len(labels)))
     results = {run: read_result(folder) for run, folder in folders.items()}
 
     for run, folder in folders.items():
@@ -56,7 +58,11 @@ def read_tested(
         untempered[rows] = tempered(as_stored, 1 / results[run].get("temperature", 1.0))
         calibrated[rows] = tempered(untempered[rows], results[run].get("fitted_temperature", 1.0))
         guesses = guesses_for(test, labels, vote_counts(train, labels).sum(0), query_votes(train))
-        overall[rows], by_query[rows] = guesses
+        overall[rows], by_query[rows], _ = guesses
+        if (folder / BY_WORDS).exists():
+            stored = read_json(folder / BY_WORDS)
+            with suppress(KeyError, ValueError, TypeError):  # then the run merely lacks this reference
+                by_words[rows] = [stored[document.id] for document in test]
 
         own = read_departures(folder, labels)
         if learns_annotators(run.approach) and not own:
@@ -80,5 +86,12 @@ def read_tested(
         with_probabilities(calibrated) if is_fitted else None,
         fold_of if fold_of.any() else None,
     )
-    scores = score(outcomes, signed, labels, split_by, departures, Guesses(overall, by_query))
+    scores = score(
+        outcomes,
+        signed,
+        labels,
+        split_by,
+        departures,
+        Guesses(overall, by_query, by_words if by_words.any(1).all() else None),
+    )
     return Tested(documents, predictions, trial, scores)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stance.data.documents import Document
 from stance.model.encoder import Encoder
 from stance.scoring.calibration import softmax
 from stance.scoring.pooling import weighted_mean
@@ -61,6 +62,11 @@ def summed_targets(plan: Plan, split: str) -> dict[str, np.ndarray]:
     """(K,) for each document that has any. Apart, `multi`'s would each count against the penalty as a document."""
     by_id = {document.id: targets(document, plan.labels, plan.settings) for document in plan.splits[split]}
     return {id: np.sum(own, axis=0) * plan.label_weights for id, own in by_id.items() if own}
+
+
+def documents_and_targets(plan: Plan, split: str) -> tuple[list[Document], np.ndarray]:
+    by_id = summed_targets(plan, split)
+    return [document for document in plan.splits[split] if document.id in by_id], np.stack(list(by_id.values()))
 
 
 @torch.no_grad()

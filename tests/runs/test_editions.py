@@ -10,6 +10,7 @@ import pytest
 import stance
 from stance.config import RECIPES, Settings, overridden
 from stance.runs.editions import EARLIER_EDITIONS
+from stance.runs.presets import settings_for
 from tests.helpers import ROOT, edit_json, snapshot
 
 KEEPS = "began under an earlier --recipe best"
@@ -60,3 +61,12 @@ def test_the_earlier_best_is_the_released_one(options):
         k: v for k, v in released.items() if k != "data"
     }
     assert len(EARLIER_EDITIONS["best"][0].keys() - options.keys()) >= 9
+
+
+def test_work_of_release_1_2_0_keeps_its_english_model_and_has_no_words(options):
+    settings, recipe = {"recipe": "quick", "language": "ca"}, EARLIER_EDITIONS["quick"][0]
+    record = Path("deberta/finished/run.json")
+    earlier = asdict(overridden(Settings(), {**recipe, **settings}))
+    edit_json(record, lambda stored: stored.update(settings={name: earlier[name] for name in stored["settings"]}))
+    found = settings_for("data.jsonl", settings, record=record)[0]
+    assert (found.model, found.words) == ("deberta-nli", False)
