@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Never, Unpack
 
 from stance.auditing.crowd import Crowd, write_documents
+from stance.auditing.machines import audit_machines
 from stance.auditing.summary import Audit, audit_corpus
 from stance.config import (
     SPLITS,
@@ -69,6 +70,7 @@ from stance.reports.terminal import show_columns, show_short_audit
 from stance.runs.checkpoint import LOG, RUN, check_ours, read_finished_run
 from stance.runs.presets import settings_for, source_of, warn_of_idle_options, warn_of_language
 from stance.runs.record import RunRecord, goes_beyond_the_paper, recorded_settings
+from stance.runs.teacher import with_teacher
 from stance.scoring.sampling import LEAST_CHECKED
 from stance.scoring.summary import Scores, verdict_on
 from stance.studies.results import Results
@@ -96,6 +98,8 @@ def audit_in_full(data: Data, options: AuditOptions) -> tuple[Audit, Columns, Se
         people, group_by = options.get("annotators"), options.get("group_by")
         if (people is None) != (group_by is None):
             raise InputError("give --annotators FILE and --group-by COLUMN together")
+        if "epsilon" in options and not (settings.machines and 0 <= options["epsilon"] < 1):
+            raise InputError("--epsilon goes with --machines, and is at least 0 and under 1")
         inputs = [settings.data, settings.join, people]
         documents = output_file("--documents", options.get("documents"), (".jsonl", ".csv"), inputs)
         report = output_file("--report", options.get("report"), (".html", ".htm"), inputs)
@@ -110,6 +114,10 @@ def audit_in_full(data: Data, options: AuditOptions) -> tuple[Audit, Columns, Se
                 raise InputError(f"--group-by {WHO_VOTED}")
             group_of = read_groups(Path(people), group_by, crowd.ballots.names, settings.encoding)
         found = audit_corpus(corpus, splits, settings.max_length, crowd, group_of)
+        if settings.machines and corpus.documents:
+            found["machines"], found["machine_control"] = audit_machines(
+                corpus, crowd.ballots, options.get("epsilon", 0.1)
+            )
         if documents:
             write_documents(documents, crowd)
             note(f"wrote {len(corpus.documents):,} rows to {documents}")
@@ -325,7 +333,11 @@ def shares_in_full(data: Data, by: str | Sequence[str], options: SharesOptions) 
     with library_call(options.get("quiet", False)):
         out, files = file_to_draw_into(options.get("out"), [data]), finding_files(data, options)
         opened = open_with_sheets(
-            data, overridden(Reading(), options), options.get("checked") or [], [("--by", name) for name in by]
+            data,
+            overridden(Reading(), options),
+            options.get("checked") or [],
+            [("--by", name) for name in by],
+            predicted=options.get("predicted"),
         )
         evidence = gather_evidence(opened, options.get("date_format"), reads_file_votes=not out)
         if out and size:
@@ -359,9 +371,15 @@ def regress_in_full(
         terms = [("--on", term) for term in unique(asked["on"])] + (
             [("--cluster", method.cluster)] if method.cluster else []
         )
-        opened = open_with_sheets(data, overridden(Reading(), options), options.get("checked") or [], terms)
+        opened = open_with_sheets(
+            data,
+            overridden(Reading(), options),
+            options.get("checked") or [],
+            terms,
+            predicted=options.get("predicted"),
+        )
         evidence = gather_evidence(opened, options.get("date_format"))
-        command = partial(draw_command, path_of(data), options=options)
+        command = partial(draw_command, path_of(data), queries=list(opened.rows.layout.queries), options=options)
         found, finding = find_coefficients(evidence, str(label), bool(method.cluster), method.logistic, command)
         pages = {"report": regression_report, "figure": regression_figure, "table": regression_table}
         write_finding(finding, files, {name: partial(page, found, finding, method) for name, page in pages.items()})
@@ -414,6 +432,8 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
 
 def training_data(settings: Settings, table: Table | None) -> tuple[Corpus, Splits]:
     corpus = load_corpus(settings, table)
+    if settings.teacher and corpus.documents:
+        corpus = with_teacher(corpus, settings)
     if settings.cross_fit:
         splits = (
             cross_fit_splits(corpus.documents, settings.cross_fit, settings.split_seed)[0] if corpus.documents else {}
@@ -427,6 +447,10 @@ def training_data(settings: Settings, table: Table | None) -> tuple[Corpus, Spli
     if settings.learns_annotators and not any(document.annotators for document in splits["train"]):
         raise InputError(f"--approach {settings.approach} {WHO_VOTED}")
     note(show_short_audit(audit_corpus(corpus, splits, settings.max_length), corpus.columns))
+    if corpus.machine_documents:
+        note(
+            f"{len(corpus.machine_documents):,} further documents have only machines' votes, and are for training alone"
+        )
     if (settings.fold or settings.cross_fit) and any(document.split for document in corpus.documents):
         warn("the data's own splits are set aside: the folds are drawn from all its documents")
     return corpus, splits

@@ -111,6 +111,13 @@ class Reading(Flags):
     id_column: str | None = flag(None, "the column that holds the document's id", metavar="NAME")
     annotator_column: str | None = flag(None, "the column that says who voted", metavar="NAME")
     columns_are_annotators: bool = switch(False, "each column of votes is one person's throughout")
+    machines: list[str] | None = flag(
+        None,
+        "annotators or columns that are models, such as an LLM, and no people",
+        nargs="+",
+        metavar="NAME",
+        format=4,
+    )
     ignore_columns: list[str] | None = flag(None, "columns that play no role", nargs="+", metavar="NAME")
     skip: list[str] | None = flag(None, "leave out rows whose cell matches", nargs="+", metavar="COLUMN=PATTERN")
     join: str | None = flag(None, "add this table's columns, by the one column that both have", metavar="FILE")
@@ -148,6 +155,7 @@ class Dataset(Reading):
     cross_fit: int | None = flag(
         None, "with a frozen encoder: fit this many last layers, so that none predicts its own texts", least=2, format=4
     )
+    teacher: str | None = flag(None, "also learn from this file, which label wrote", metavar="FILE", format=4)
     max_doc_words: int = flag(8000, "leave out longer documents", least=1)
 
     def __post_init__(self) -> None:

@@ -36,6 +36,7 @@ class ColumnOptions(TypedDict, total=False):
     id_column: str | None
     annotator_column: str | None
     columns_are_annotators: bool
+    machines: Sequence[str] | None
     ignore_columns: Sequence[str] | None
     skip: Sequence[str] | Mapping[str, str] | None
     map_labels: Sequence[str] | Mapping[Any, Any] | None
@@ -61,6 +62,7 @@ class AuditOptions(SplittingOptions, total=False):
     report: AnyPath | None
     annotators: AnyPath | None
     group_by: str | None
+    epsilon: float
 
 
 class ComputingOptions(TypedDict, total=False):
@@ -72,6 +74,7 @@ class ComputingOptions(TypedDict, total=False):
 
 
 class RunOptions(SplittingOptions, ComputingOptions, total=False):
+    teacher: AnyPath | None
     approach: Approach
     model: AnyPath
     epochs: int
@@ -139,6 +142,7 @@ class DrawOptions(CheckingOptions, total=False):
 class FindingOptions(CheckingOptions, total=False):
     report: AnyPath | None
     figure: AnyPath | None
+    predicted: str | None
 
 
 class SharesOptions(FindingOptions, total=False):

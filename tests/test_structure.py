@@ -149,7 +149,7 @@ def flags_in(module):
         (r"findings\.(corpus|columns|labelled|sheets|votes|checks|evidence|advice|regressing)", "regress"),
         (r"findings\.(corpus|columns|labelled|sheets|drawing)", "draw"),
         (r"data\.(?!people|pairs)|auditing\.summary", "train audit study"),
-        (r"data\.people|auditing\.crowd", "audit"),
+        (r"data\.people|auditing\.crowd|reports\.machines", "audit"),
         (r"text\.sentences", "train eval study chunk"),
         (r"model\.(hardware|pretrained)", "train eval study"),
         (r"prediction\.(warnings|classifier|predictor|evaluation|selection)|data\.writing", "eval"),

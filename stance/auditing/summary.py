@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from stance.auditing.crowd import AnnotatorRecord, Crowd, GroupRecord
+from stance.auditing.machines import MachineRecord
 from stance.data.cleaning import Corpus
 from stance.data.documents import vote_counts
 from stance.data.splits import Splits
@@ -43,6 +44,8 @@ class Audit(TypedDict):
     annotators: dict[str, AnnotatorRecord]
     groups: NotRequired[dict[str, GroupRecord]]  # these two with --group-by
     annotators_without_group: NotRequired[list[str]]
+    machines: NotRequired[dict[str, MachineRecord]]  # these two with --machines
+    machine_control: NotRequired[MachineRecord]
     krippendorff_alpha_ordinal: NotRequired[float | None]  # these two for a rating scale
     krippendorff_alpha_interval: NotRequired[float | None]
 

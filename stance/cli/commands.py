@@ -29,6 +29,7 @@ from stance.options import (
 )
 from stance.reports.explanations import explanation_report, show_explanation
 from stance.reports.exports import markdown_report
+from stance.reports.machines import show_machines
 from stance.reports.people import show_people
 from stance.reports.queries import show_queries
 from stance.reports.regression_page import show_regression
@@ -53,6 +54,8 @@ def run_audit(json: bool, data: str | None = None, **options: Unpack[AuditOption
         say_json(found)
     else:
         say(f"{show_audit(found, files, settings.max_length)}\n\n{show_people(found)}".rstrip())
+        if "machines" in found:
+            say(show_machines(found))
     return 0
 
 
@@ -67,6 +70,8 @@ def run_train(out: Path, data: str | None = None, **options: Unpack[TrainOptions
         return 0
     kept = f"epoch {best['epoch']}" if best["epoch"] else "epoch 0, the last layer fitted alone"
     say(f"{out} holds {kept}, with validation loss {best['val_loss']:.4f}")
+    if "machine_weight" in best:
+        say(f"On validation, a machine's vote did best at {best['machine_weight']:g} times the weight of a person's.")
     return 0
 
 

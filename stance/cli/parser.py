@@ -88,6 +88,9 @@ def build_parser() -> Parser:
     audit.add_argument("--documents", type=Path, metavar="FILE", help="write them, least certain first: .csv or .jsonl")
     audit.add_argument("--annotators", type=Path, metavar="FILE", help="a table with a row for each annotator")
     audit.add_argument("--group-by", metavar="COLUMN", help="the column of that table whose groups to compare")
+    audit.add_argument(
+        "--epsilon", type=float, metavar="E", help="how far a machine may trail a person, and still pass (default: 0.1)"
+    )
     add_settings(audit, ["max_length", "split_seed", "split_by", "max_doc_words", *READING])
 
     study = command("study", "Train a grid of runs, compare them fairly and write a report. The same command resumes.")
@@ -143,6 +146,7 @@ def build_parser() -> Parser:
 
     for estimates in (shares, regress):
         estimates.add_argument("data", metavar="FILE", help="what label wrote")
+        estimates.add_argument("--predicted", metavar="COLUMN", help="labels from any source, in the place of label's")
         estimates.add_argument("--figure", type=Path, metavar="FILE.svg", help="write the chart alone")
         add_settings(estimates, set(READING) - {"query", "join"})
     for groups in (draw, shares):

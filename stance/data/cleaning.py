@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stance.config import MAX_CHARACTERS, SPLITS
 from stance.data.documents import Document, digest
-from stance.data.formats.rows import CONTROL_QUESTION, SKIPPED, Columns, Row, Source, squeeze
+from stance.data.formats.rows import CONTROL_QUESTION, SKIPPED, Columns, MachineVote, Row, Source, squeeze
 from stance.errors import InputError, listed, warn
 
 BROKEN_LINK = {"link-broken", "link-not-working"}
@@ -33,6 +33,9 @@ class Corpus:
     platform: str = ""
     has_lone_votes: bool = False  # no row has two votes or says who voted, so a repeated row may be a mere copy
     has_several_choices: bool = False  # some votes are one person's ticks
+    machine_documents: list[Document] = field(default_factory=list)  # that only machines voted on
+    other_answers: dict[str, int] = field(default_factory=dict)  # for each machine, those that are no label
+    seen_by_teacher: frozenset[str] = frozenset()  # marks of texts
 
     @cached_property
     def labels(self) -> list[str]:
@@ -48,6 +51,12 @@ class Corpus:
     def voters(self) -> str:
         """Changes with who gave which vote, which only the approach `personal` notices. Checkpoints store it too."""
         return digest(*(digest(d.id, *sorted(zip(d.annotators, d.votes, strict=False))) for d in self.documents))
+
+    @cached_property
+    def machines(self) -> str:
+        """Changes with what machines said. Checkpoints store it too."""
+        voted = [d for d in self.documents + self.machine_documents if d.machine_votes]
+        return digest(*(digest(d.key, *sorted(d.machine_votes)) for d in voted)) if voted else ""
 
 
 def id_order(id: str) -> tuple[int, str]:
@@ -121,7 +130,7 @@ def check_votes_have_texts(rows: list[Row]) -> None:
 def merge(key: str, rows: list[Row], ignored: Counter[str]) -> Document:
     """The rows of one query and text become one document with all their votes. Row order decides nothing."""
     if len(rows) > 1:
-        rows = sorted(rows, key=lambda row: (not row.id, id_order(row.id), row.text))
+        rows = sorted(rows, key=lambda row: (is_machines(row), not row.id, id_order(row.id), row.text))
     labels: list[str] = []
     by_person: dict[str, list[tuple[str, ...]]] = {}
     for vote in (vote for row in rows if not row.no_vote for vote in row.votes):
@@ -137,9 +146,26 @@ def merge(key: str, rows: list[Row], ignored: Counter[str]) -> Document:
         annotators += [person] * len(counted)
         ignored["repeated"] += given.count(counted) - 1
         ignored["conflicting"] += len(given) - given.count(counted)
-    split = max((row.split for row in rows if row.split), key=SPLITS.index, default=None)
+    peoples = [row for row in rows if not is_machines(row)] if rows[-1].machine_votes else rows
+    split = max((row.split for row in peoples if row.split), key=SPLITS.index, default=None)
     first = rows[0]
-    return Document(first.id or key, first.query, first.text, tuple(labels), split, first.where, tuple(annotators))
+    machine_votes = first.machine_votes if len(rows) == 1 else one_for_each_machine(rows, key)
+    return Document(
+        first.id or key, first.query, first.text, tuple(labels), split, first.where, tuple(annotators), machine_votes
+    )
+
+
+def is_machines(row: Row) -> bool:
+    return bool(row.machine_votes) and not row.votes
+
+
+def one_for_each_machine(rows: list[Row], key: str) -> tuple[MachineVote, ...]:
+    by_machine: dict[str, MachineVote] = {}
+    for row in rows:
+        for vote in row.machine_votes:
+            if (other := by_machine.setdefault(vote.machine, vote)) != vote:
+                by_machine[vote.machine] = min(vote, other, key=lambda own: digest(key, *own))
+    return tuple(by_machine.values())
 
 
 def one_of(votes: list[tuple[str, ...]], key: str, person: str) -> tuple[str, ...]:

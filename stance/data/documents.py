@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stance.data.formats.rows import squeeze
+from stance.data.formats.rows import MachineVote, squeeze
 
 CELL_CHARACTERS = 32_000  # Excel holds 32,767, and spills the rest into later rows
 NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
@@ -27,6 +27,7 @@ class Document:
     split: str | None = None  # as the data gives it
     where: str = field(default="", compare=False)
     annotators: tuple[str, ...] = field(default=(), compare=False)  # one for each vote, or none where nobody is named
+    machine_votes: tuple[MachineVote, ...] = field(default=(), compare=False)
 
     @property
     def text_key(self) -> str:

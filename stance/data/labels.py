@@ -30,6 +30,8 @@ def relabel(rows: list[Row], settings: Reading, optional: Collection[str] = ()) 
         )
         joined = {}
     unmatched = renames.keys() - labels.union(*joined.values())
+    if unmatched and settings.machines:
+        unmatched -= {vote.label for row in rows for vote in row.machine_votes}
     if unmatched and labels and "map_labels" not in optional:
         warn(f"--map-labels: no vote is for {listed(sorted(unmatched))}. The labels are {listed(sorted(labels))}")
 

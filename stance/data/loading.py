@@ -9,10 +9,12 @@ from stance.data.cleaning import Corpus, clean
 from stance.data.formats.cells import plain
 from stance.data.formats.columns import OR_COUNTS, named
 from stance.data.formats.folders import read_folder
+from stance.data.formats.machines import check_machines_are_there, set_machines_apart
 from stance.data.formats.reading import read_file, read_rows
 from stance.data.formats.reshaping import skip_lines, split_pattern
 from stance.data.formats.rows import SKIPPED, Line, Source, Table
 from stance.data.labels import relabel, warn_of_odd_labels
+from stance.data.machine_votes import with_machine_votes
 from stance.data.named import NAMED_SETS, is_named_set, read_named
 from stance.data.sample import sample_rows
 from stance.data.splits import Splits
@@ -31,6 +33,8 @@ def read_source(settings: Dataset, table: Table | None = None, optional: Collect
         source = read_folder(Path(settings.data), settings, optional)
     else:
         source = read_file(Path(settings.data), settings, optional)
+    if settings.machines and "machines" not in optional:
+        check_machines_are_there(source, settings.machines)
     idle = [rule for rule in settings.skip or [] if rule not in source.skipped_by]
     if idle and "skip" not in optional:
         warn(f"--skip {listed(idle)} matches no row. A pattern must match the whole cell, in the same case")
@@ -40,7 +44,7 @@ def read_source(settings: Dataset, table: Table | None = None, optional: Collect
 def read_built_in(settings: Dataset, optional: Collection[str]) -> Source:
     """A named set or the sample. --skip takes a row's id, query, text or split, and a set's own columns."""
     name = settings.data or "the sample"
-    for setting in set(names_in(Reading)) - {"skip", "map_labels", *optional}:
+    for setting in set(names_in(Reading)) - {"skip", "map_labels", "machines", *optional}:
         if getattr(settings, setting) != getattr(Dataset, setting):
             raise InputError(f"{dashed(setting)} is for your own files, not for {name}")
     header, rules = ["id", "query", "text", "split"], settings.skip or []
@@ -52,9 +56,9 @@ def read_built_in(settings: Dataset, optional: Collection[str]) -> Source:
     if settings.data is None:
         named(table, [split_pattern(rule)[0] for rule in on_own_columns], "skip")  # refuses them: it has no others
     _, skipped, matched = skip_lines(table, rules)
-    rows = list(source.rows)
+    rows = set_machines_apart(list(source.rows), settings.machines or [])
     for line in skipped:
-        rows[line.number] = rows[line.number]._replace(votes=(), no_vote=SKIPPED)
+        rows[line.number] = rows[line.number]._replace(votes=(), machine_votes=(), no_vote=SKIPPED)
     return replace(source, rows=rows, skipped_by=source.skipped_by | matched)
 
 
@@ -76,6 +80,8 @@ def load_corpus(
             f"{settings.data} has {len(corpus.labels):,} different labels and the limit is {MAX_LABELS:,}. "
             "Name the columns that hold the votes with --vote-columns"
         )
+    if settings.machines:
+        corpus = with_machine_votes(corpus, settings)
     warn_of_odd_labels(corpus.labels, sum(len(document.votes) for document in corpus.documents))
     return corpus
 

@@ -66,7 +66,7 @@ def uncovered_cautions(evidence: Evidence, how_to_draw: str) -> list[str]:
     ]
 
 
-def draw_command(source: str | None, by: list[str], size: int, options: Mapping[str, Any]) -> str:
+def draw_command(source: str | None, by: list[str], size: int, queries: list[str], options: Mapping[str, Any]) -> str:
     """For the same corpus, read in the same way."""
     sheets = [
         os.fspath(sheet) if isinstance(sheet, str | os.PathLike) else "SHEET" for sheet in options.get("checked") or []
@@ -76,5 +76,5 @@ def draw_command(source: str | None, by: list[str], size: int, options: Mapping[
         for name in ("query_column", "text_column", "ignore_columns", "skip", "encoding", "date_format")
         if options.get(name)
     }
-    flags = {"size": size, "by": by, "checked": sheets} | same | {"out": new_sheet_name()}
+    flags = {"size": size, "by": by, "query": queries, "checked": sheets} | same | {"out": new_sheet_name()}
     return f"python -m stance draw {shlex.quote(source or 'FILE')} {spelled({k: v for k, v in flags.items() if v})}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from stance.config import Reading
 from stance.data.documents import digest, spelling
-from stance.data.formats.cells import as_label, as_shown, spell
+from stance.data.formats.cells import as_label, as_shown, plain, spell
 from stance.data.formats.columns import called, named, names_of, refuse, usual_role
 from stance.data.formats.own_sheet import from_cell
 from stance.data.formats.platforms import platform_of
@@ -45,6 +45,8 @@ class Layout:
     query_column: int | None = None
     pools_queries: bool = False
     is_from_older_release: bool = False
+    queries: tuple[str, ...] = ()  # that every row was given
+    predicted: str | None = None  # the column of --predicted
 
     @property
     def labels(self) -> list[str]:
@@ -62,6 +64,29 @@ def open_corpus(data: object, settings: Reading, queries: Sequence[str] = (), te
     if ours and not queries:
         return labelled_layout(stream, prefix, ours, settings, labelling_options(data), text_names)
     return unlabelled_layout(stream, settings, queries, text_names)
+
+
+def open_predicted(
+    data: object, settings: Reading, column: str, queries: Sequence[str], text_names: Sequence[str]
+) -> Layout:
+    """A corpus with a column of labels from any source. `queries` are those that its sheets were drawn for."""
+    data = list(data) if isinstance(data, Iterator) else data
+    settings = replace(settings, encoding=encoding_of(data, settings.encoding))
+    stream = corpus_stream(data, settings, {plain(column)})
+    if not getter(stream.table(), column):
+        raise InputError(
+            f"{stream.name} has no column {column!r} for --predicted. It has {listed(stream.header, width=400)}"
+        )
+    prefix, ours = our_columns(stream)
+    has_text = text_names or settings.text_column or any(usual_role(name) == "text" for name in stream.header)
+    if ours or not has_text:
+        layout = labelled_layout(stream, prefix, ours, settings, labelling_options(data), text_names)
+    elif len(queries) > 1:
+        raise InputError(f"the sheets have several queries, and {column!r} can answer only one. Give one query's sheet")
+    else:
+        layout = unlabelled_layout(stream, settings, queries, text_names)
+    hidden = layout.table.hidden | set(called(layout.table, column))
+    return replace(layout, table=replace(layout.table, hidden=hidden), predicted=column)
 
 
 def text_pairs(stream: Stream, settings: Reading, names: Sequence[str]) -> Pairs:
@@ -82,7 +107,8 @@ def unlabelled_layout(stream: Stream, settings: Reading, queries: Sequence[str],
         return (pair.text for pair in pairs for _ in queries or [""])
 
     table = replace(stream.table(), hidden=pairs.sample.hidden)
-    return Layout(table, items, texts, pairs.text_names, {}, None if queries else pairs.roles.get("query", [None])[0])
+    query_column = pairs.roles["query"][0] if "query" in pairs.roles else None
+    return Layout(table, items, texts, pairs.text_names, {}, query_column, queries=tuple(queries))
 
 
 def labelled_layout(
@@ -114,7 +140,7 @@ def labelled_layout(
                 raise InputError(problem)
             cells = line.cells
             reason = fault or (cells[ours["reason"]] and as_shown(cells[ours["reason"]]) if "reason" in ours else "")
-            if not reason and not cells[ours["predicted"]] and not any(map(as_shown, cells)):
+            if not reason and not any(map(as_shown, cells)):
                 reason = BLANK
             yield Item(line.where, cells, "" if query_column is None else cells[query_column], reason or "")
 
@@ -173,7 +199,7 @@ def read_corpus(layout: Layout, sources: Iterable[str], with_query: bool = True)
     columns = {name: Collector() for name in getters}
     gathering = [(columns[name].add, get) for name, get in getters.items()]
     text_getters = [get for name in layout.text_names if (get := getter(layout.table, name))]
-    labels = layout.labels
+    labels = [] if layout.predicted else layout.labels
     label_columns, nothing = [layout.ours[f"p_{label}"] for label in labels], [0.0] * len(labels)
     queries, reasons, texts, probabilities, predicted = Collector(), Collector(), array("Q"), array("d"), array("h")
     number_of = lru_cache(maxsize=4096)(partial(label_number, labels))

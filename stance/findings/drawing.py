@@ -16,6 +16,7 @@ from stance.errors import InputError, warn
 from stance.findings.columns import case_cautions
 from stance.findings.evidence import Opened
 from stance.findings.frames import Frame, draw_of, frame_cell, lots_of, row_key
+from stance.findings.hard_labels import own_labels
 from stance.findings.sheets import sheet_row
 from stance.options import AnyPath
 
@@ -46,6 +47,7 @@ def draw_sheet(
         tuple(layout.text_names),
         date_format,
         layout.pools_queries,
+        layout.queries,
     )
     lots = lots_of(rows, opened.copies, seed)
     draw = draw_of(frame, rows, lots, rows.is_usable)
@@ -74,7 +76,7 @@ def draw_sheet(
             row_key(int(rows.texts[row]), int(opened.copies[row])),
             rows.query.values[rows.query.codes[row]],
             texts[row],
-            list(labels) or rows.labels,
+            list(labels) or rows.labels or own_labels(rows, opened.settings)[:30],
             drawn_by,
             frame_cell(frame, draw.checksums[draw.stratum[row]]),
         )

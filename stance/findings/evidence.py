@@ -16,8 +16,9 @@ from stance.data.formats.reshaping import split_pattern
 from stance.errors import InputError, listed, shortened, warn
 from stance.findings.checks import Checks, checks_in_sheets
 from stance.findings.columns import Column, Term, case_cautions, parse_term
-from stance.findings.corpus import FAULTS_OF_FORM, CorpusRows, open_corpus, read_corpus
+from stance.findings.corpus import FAULTS_OF_FORM, CorpusRows, open_corpus, open_predicted, read_corpus
 from stance.findings.frames import Frame, copy_numbers, sources_of
+from stance.findings.hard_labels import given_labels, own_labels, probabilities_of
 from stance.findings.labelled import SEEN
 from stance.findings.sheets import Sheet, read_sheets
 from stance.findings.votes import own_query_source, vote_sources, votes_in_the_file
@@ -84,11 +85,18 @@ def open_with_sheets(
     checked: Sequence[object],
     terms: Sequence[tuple[str, str]],
     queries: Sequence[str] = (),
+    predicted: str | None = None,
 ) -> Opened:
     """`terms` are each a flag and what follows it."""
     sheets = read_sheets(checked, settings)
     frames = [frame for sheet in sheets for frame in sheet.frames]
-    layout = open_corpus(data, settings, queries, frames[0].text if frames else ())
+    text_names = frames[0].text if frames else ()
+    if predicted:
+        layout = open_predicted(
+            data, settings, predicted, sorted({query for f in frames for query in f.queries}), text_names
+        )
+    else:
+        layout = open_corpus(data, settings, queries, text_names)
     table, parsed = layout.table, []
     for flag, text in terms:
         term = parse_term(table, text, takes_reference=flag == "--on")
@@ -107,7 +115,10 @@ def open_with_sheets(
     sources = [term.source for term in parsed] + skipped_by + [name for f in frames for name in sources_of(f, table)]
     sources += [name for sheet in sheets for by in sheet.drawn_by for name in by]
     sources += names_of(table, [layout.ours[SEEN]]) if SEEN in layout.ours else []
-    sources += vote_sources(layout, settings) + own_query_source(layout) if layout.ours and not sheets else []
+    sources += (
+        vote_sources(layout, settings) + own_query_source(layout) if (layout.ours or predicted) and not sheets else []
+    )
+    sources += [predicted] if predicted else []
     had_no_query = layout.ours and (layout.query_column is None or layout.pools_queries)
     rows = read_corpus(layout, sources, with_query=not (had_no_query and any(s.has_old_keys for s in sheets)))
 
@@ -140,10 +151,11 @@ def open_with_sheets(
 
 def gather_evidence(opened: Opened, date_format: str | None, reads_file_votes: bool = True) -> Evidence:
     rows, kept, layout = opened.rows, opened.kept, opened.rows.layout
-    if not layout.ours:
+    if not layout.ours and not layout.predicted:
         raise InputError(
             f"{layout.table.name} lacks 'predicted' and a 'p_' column for each label; it has "
-            f"{listed(layout.table.header, width=400)}. Give a file that the label command wrote"
+            f"{listed(layout.table.header, width=400)}. Give a file that the label command wrote; or, for a "
+            f"column of labels from elsewhere, --predicted COLUMN"
         )
     checks = Checks({}, np.zeros(len(rows), dtype=int), [], [])
     if opened.sheets:
@@ -158,13 +170,32 @@ def gather_evidence(opened: Opened, date_format: str | None, reads_file_votes: b
         strata = np.where(np.isin(np.arange(len(rows)), kept), strata, strata.max() + 1)
     whole = stratified_sample(strata, np.array(sorted(checks.votes), dtype=int))
     sample = whole[np.isin(whole.rows, kept)]
-    spelled = list(map(as_label, rows.labels))
+    labels = rows.labels or sorted(set().union(*checks.votes.values())) or own_labels(rows, opened.settings)
+    spelled = list(map(as_label, labels))
     counts = np.array([[checks.votes[row][label] for label in spelled] for row in sample.rows.tolist()], dtype=float)
     counts = counts.reshape(len(sample), len(spelled))
     is_covered = np.isin(strata, whole.stratum)[kept]
 
+    votes_given, cautions = counts / counts.sum(1, keepdims=True), list(checks.cautions)
+    query = rows.query.renamed(lambda _: "") if layout.pools_queries else rows.query
+    if layout.predicted:
+        given = given_labels(rows, opened.settings)
+        predicted = np.array([labels.index(value) if value in labels else -1 for value in given.values])[given.codes]
+        hashes = rows.texts if layout.text_names else np.arange(len(rows))
+        rows = replace(
+            rows,
+            predicted=predicted,
+            probabilities=probabilities_of(predicted, query.codes, hashes, sample, votes_given),
+        )
+        if silent := int((predicted[kept] < 0).sum()):
+            others = [value or "(empty)" for value in given.at(kept[predicted[kept] < 0]).values]
+            cautions.append(
+                f"{silent:,} rows have no label that people use in {layout.predicted!r}, but {listed(others, 3)}. "
+                f"They stay, with a prediction that says nothing"
+            )
+
     uses_model, seen_cautions = may_use_model(rows, sample, is_framed=bool(checks.frames))
-    cautions = checks.cautions + seen_cautions
+    cautions += seen_cautions
     if (sample.chance < 1).any() and not checks.frames:
         cautions.append(
             "Nothing records how the checked rows were chosen, so it is assumed that they are a random sample of "
@@ -175,14 +206,14 @@ def gather_evidence(opened: Opened, date_format: str | None, reads_file_votes: b
     terms = [(term, rows.values_of(term, kept, date_format)) for term in opened.terms]
     cautions += [line for term, column in terms for line in case_cautions(term.name, column)]
     return Evidence(
-        labels=rows.labels,
-        query=(rows.query.renamed(lambda _: "") if layout.pools_queries else rows.query).at(kept),
+        labels=labels,
+        query=query.at(kept),
         probabilities=rows.probabilities[kept],
         predicted=rows.predicted[kept],
         terms=terms,
         is_covered=is_covered,
         sample=replace(sample, rows=np.searchsorted(kept, sample.rows)),
-        votes=counts / counts.sum(1, keepdims=True),
+        votes=votes_given,
         uses_model=uses_model,
         cautions=cautions,
         frames=checks.frames,
@@ -192,7 +223,7 @@ def gather_evidence(opened: Opened, date_format: str | None, reads_file_votes: b
 def may_use_model(rows: CorpusRows, sample: Sample, is_framed: bool) -> tuple[bool, list[str]]:
     """A model is right on its own training rows, so they show no error to correct for."""
     layout, drawn = rows.layout, sample.rows[sample.chance < 1]
-    if not len(drawn):
+    if not len(drawn) or layout.predicted:
         return True, []
     if SEEN not in layout.ours:
         unknown = (
@@ -214,14 +245,14 @@ def may_use_model(rows: CorpusRows, sample: Sample, is_framed: bool) -> tuple[bo
 
 
 def sampling_gaps(rows: CorpusRows, strata: np.ndarray, sample: Sample) -> list[tuple[float, str]]:
-    gaps, count = [], strata.max() + 1
+    gaps, count, predictions = [], strata.max() + 1, rows.probabilities
+    if rows.layout.predicted:  # whose probabilities come of the checked rows themselves
+        predictions = rows.predicted[:, None] == np.arange(predictions.shape[1])
     for members, places in zip(rows_in(strata, count), rows_in(sample.stratum, count), strict=True):
         members = members[rows.is_usable[members]]
         checked = np.flatnonzero(np.isin(members, sample.rows[places]))
         if len(checked) >= LEAST_CHECKED:
-            gaps.append(
-                (sampling_gap(rows.probabilities[members], checked), rows.query.values[rows.query.codes[members[0]]])
-            )
+            gaps.append((sampling_gap(predictions[members], checked), rows.query.values[rows.query.codes[members[0]]]))
     return gaps
 
 

@@ -29,6 +29,7 @@ class Frame(NamedTuple):
     text: tuple[str, ...]  # the columns
     date_format: str | None
     pools_queries: bool
+    queries: tuple[str, ...]  # of --query
 
 
 def frame_cell(frame: Frame, checksum: str) -> str:
@@ -40,9 +41,11 @@ def read_frame(cell: str, where: str) -> tuple[Frame, str]:
     """With the checksum of the row's stratum."""
     try:
         said = json.loads(from_cell(cell))
-        by, skip, text = (tuple(map(str, said.get(name, ()))) for name in ("by", "skip", "text"))
+        by, skip, text, queries = (tuple(map(str, said.get(name, ()))) for name in ("by", "skip", "text", "queries"))
         date_format = str(said.get("date_format", "")) or None
-        frame = Frame(int(said["seed"]), int(said["size"]), by, skip, text, date_format, "pools_queries" in said)
+        frame = Frame(
+            int(said["seed"]), int(said["size"]), by, skip, text, date_format, "pools_queries" in said, queries
+        )
         if frame.size > 0:
             return frame, str(said["stratum"])
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError):

@@ -43,6 +43,10 @@ def votes_in(table: Table, labels: list[str] | None, settings: Reading) -> Votes
         settings, text_column="\0place", query_column=None, query="", skip=None, ignore_columns=None, join=None
     )
     source = read_rows(table, own) if lines else Source([], {})
+    if lines and (
+        lacking := set(settings.machines or []) - {vote.machine for row in source.rows for vote in row.machine_votes}
+    ):
+        note(f"{table.name}: no answer is by {listed(sorted(lacking))}, of --machines")
     for roles in source.columns.values():
         if columns := roles.get("votes") or roles.get("counts"):
             note(f"{table.name}: votes = {listed(columns)}")
@@ -100,7 +104,7 @@ def own_query_source(layout: Layout) -> list[str]:
 
 def has_added_query(layout: Layout) -> bool:
     """`label` puts the query of --query just before its prediction, under the same prefix."""
-    header, predicted = layout.table.header, layout.ours["predicted"]
+    header, predicted = layout.table.header, layout.ours.get("predicted", -1)
     return layout.query_column == predicted - 1 and header[predicted - 1] == header[predicted].replace(
         "predicted", "query"
     )

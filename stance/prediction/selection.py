@@ -83,7 +83,7 @@ def reading_as_trained(
     for other texts. Labelling takes only what finds the texts, and a new --query leaves the rest as it was.
     """
     trained = recorded_settings(record)
-    inherited = ["ignore_columns", "skip", "map_labels", "several_choices"]
+    inherited = ["ignore_columns", "skip", "map_labels", "several_choices", "machines"]
     if for_labelling:
         inherited = ["ignore_columns", "text_column"]
         if reading.keys().isdisjoint(("query", "query_column")):

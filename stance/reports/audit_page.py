@@ -10,6 +10,7 @@ from stance.auditing.summary import Audit
 from stance.data.sample import NOTICE
 from stance.errors import listed
 from stance.reports.labels import MOST_LABELS, labels_section
+from stance.reports.machines import machines_section
 from stance.reports.markup import INK, Markup, colour, interval_mark, page, panels, section, table, tag
 from stance.reports.people import PERSPECTIVE, annotator_rows, annotator_summary, is_clear, lean_in_points, unusual
 from stance.reports.terminal import commonest_labels, counted, every_count, show_agreement
@@ -29,6 +30,8 @@ def audit_report(found: Audit, crowd: Crowd, source: str | None, group_by: str |
     ]
     how_to_read = "Kappa and alpha are 1 where all votes agree, and 0 where they agree only as often as by chance."
     body = [tag("h1", title), section("Agreement", how_to_read, tag("ul", *(tag("li", fact) for fact in facts)))]
+    if "machines" in found:
+        body.insert(1, machines_section(found))
     if found["documents"]:
         labels = in_reading_order(crowd.corpus.labels)
         body += [labels_section(crowd.corpus, labels), annotators_section(found["annotators"])]

@@ -4,15 +4,14 @@ The same labels can then train the model, score it, and check it.
 """
 
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
 
 from stance.console import note, silenced
-from stance.data.cleaning import id_order
-from stance.data.folds import cross_fit_splits
+from stance.data.cleaning import Corpus
+from stance.data.folds import cross_fit_splits, fold_by_mark
 from stance.files import replacing
 from stance.runs.checkpoint import FOLDS
 from stance.runs.fitting import Fitted, fit
@@ -22,16 +21,14 @@ from stance.training.features import Features
 from stance.training.plan import Plan, make_plan
 
 
-def cross_fit(plan: Plan, features: Features, out: Path) -> Fitted:
+def cross_fit(corpus: Corpus, plan: Plan, features: Features, out: Path) -> Fitted:
     """It writes every fold's layer, and returns the first's, which the checkpoint's own weights then hold."""
-    settings, documents = (
-        plan.settings,
-        sorted(chain(*plan.splits.values()), key=lambda document: id_order(document.id)),
-    )
+    settings, documents = plan.settings, corpus.documents
     folds = []
     for number, splits in enumerate(cross_fit_splits(documents, settings.cross_fit or 0, settings.split_seed), 1):
+        further = [d for d in corpus.machine_documents if fold_by_mark(d.text, settings.cross_fit or 0) != number - 1]
         with silenced(True):
-            folds.append(fit(make_plan(splits, plan.passages, plan.labels, settings), features))
+            folds.append(fit(make_plan(splits, plan.passages, plan.labels, settings, further), features))
         note(
             f"fold {number}: fitted on {len(documents) - len(splits['test']):,} documents; val loss "
             f"{folds[-1].best['val_loss']:.4f}"

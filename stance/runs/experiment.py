@@ -37,16 +37,18 @@ def run_experiment(
 
         # Documents -> chunks -> examples, and the model that will learn from them.
         splitter = Splitter(earlier["splitter"] if earlier else settings.splitter, settings.language)
-        encoded = ranks.on_rank_zero(lambda: encode_corpus(corpus.documents, settings, splitter, earlier))
-        plan = make_plan(splits, encoded.passages, corpus.labels, settings)
+        encoded = ranks.on_rank_zero(
+            lambda: encode_corpus(corpus.documents + corpus.machine_documents, settings, splitter, earlier)
+        )
+        plan = make_plan(splits, encoded.passages, corpus.labels, settings, corpus.machine_documents)
         run = open_run(plan, corpus, encoded, earlier, out, hardware, ranks)
 
         if settings.fine_tune:
             fitted = fit(plan, run)
         else:
-            features = run.features(plan)
+            features = run.features(encoded.passages if settings.cross_fit else plan.passages_to_learn)
             fitted = ranks.on_rank_zero(
-                lambda: cross_fit(plan, features, out) if settings.cross_fit else fit(plan, features)
+                lambda: cross_fit(corpus, plan, features, out) if settings.cross_fit else fit(plan, features)
             )
             run.keep_head(fitted.head)
 

@@ -24,6 +24,7 @@ from stance.training.features import Features
 from stance.training.head import FittedHead, fit_head, soften_head, summed_targets
 from stance.training.log import EpochLog, best_epoch
 from stance.training.loop import fine_tune
+from stance.training.machines import weights_to_try, with_machine_weight
 from stance.training.personal import fit_departures
 from stance.training.plan import Plan
 from stance.training.words import fit_words_to
@@ -45,33 +46,50 @@ class Fitted:
 def fit(plan: Plan, start: OpenRun | Features, predicts_test: bool = False, study_size: float | None = None) -> Fitted:
     """From a frozen encoder's features, it writes nothing. A run is fine-tuned, and saved as it goes."""
     if isinstance(start, Features):
-        head = fit_head(start, plan)
-        show_epoch(head.losses)
+        heads = [head_for(with_machine_weight(plan, weight), start) for weight in weights_to_try(plan)]
+        head = min(heads, key=lambda head: head.losses["val_loss"])
         return complete(
             Fitted(head.losses, head), plan, lambda ids: [head.probabilities(start[id]) for id in ids], predicts_test
         )
 
-    run, state, settings = start, start.state, plan.settings
-    if settings.fit_head and not state.log:
-        features = run.features(plan)
-        run.keep_head(run.ranks.on_rank_zero(lambda: fit_head(features, plan)))
-        show_epoch(state.log[0])
-    if settings.soften_head and state.step == 0:
-        soften_head(state.model)
-
-    examples: list[Any] = plan.examples
-    with run.stepping() as signals, closing(StepBar(state.step, plan.steps, study_size)) as bar:
-        for _ in fine_tune(
-            state, examples, plan.validation, settings, run.hardware, run.ranks, plan.gradient, plan.pool
-        ):
-            bar.show(state)
-            run.save_if_due(signals)
+    run, settings, features = start, plan.settings, None
+    for weight in weights_to_try(plan):
+        if weight < run.state.machine_weight:  # a resumed run is past this one
+            continue
+        if weight > run.state.machine_weight:
+            if best_epoch(run.state.earlier + run.state.log) not in run.state.log:  # a little did harm, as more would
+                break
+            run.start_again(plan, weight)
+        own, state = with_machine_weight(plan, weight), run.state
+        if settings.fit_head and not state.log:
+            features = features or run.features(plan.passages_to_learn)
+            run.keep_head(run.ranks.on_rank_zero(partial(head_for, own, features)))
+        if settings.soften_head and state.step == 0:
+            soften_head(state.model)
+        examples: list[Any] = own.examples
+        with run.stepping() as signals, closing(StepBar(state.step, own.steps, None if weight else study_size)) as bar:
+            for _ in fine_tune(
+                state, examples, own.validation, settings, run.hardware, run.ranks, own.gradient, own.pool
+            ):
+                if state.just_validated and plan.taught:
+                    state.log[-1]["machine_weight"] = weight
+                bar.show(state)
+                run.save_if_due(signals, own.steps)
 
     def read(ids: list[str]) -> list[np.ndarray]:
         by_chunk = chunk_probabilities(run.best_model, [plan.passages[id] for id in ids], run.hardware)
         return check_numbers(by_chunk, run.hardware.precision)
 
-    return run.ranks.on_rank_zero(lambda: complete(Fitted(best_epoch(state.log)), plan, read, predicts_test))
+    best = best_epoch(run.state.earlier + run.state.log)
+    return run.ranks.on_rank_zero(lambda: complete(Fitted(best), plan, read, predicts_test))
+
+
+def head_for(plan: Plan, features: Features) -> FittedHead:
+    head = fit_head(features, plan)
+    if plan.taught:
+        head.losses["machine_weight"] = plan.machine_weight
+    show_epoch(head.losses)
+    return head
 
 
 def complete(fitted: Fitted, plan: Plan, read: Callable[[list[str]], list[np.ndarray]], predicts_test: bool) -> Fitted:

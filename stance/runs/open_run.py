@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -30,7 +30,7 @@ from stance.training.distributed import Ranks
 from stance.training.features import Features, read_features
 from stance.training.head import FittedHead
 from stance.training.loop import State
-from stance.training.plan import Plan, starting_state
+from stance.training.plan import Passages, Plan, starting_state
 
 SAVE_EVERY_SECONDS = 300
 
@@ -42,11 +42,12 @@ class OpenRun:
     out: Path
     hardware: Hardware
     ranks: Ranks
+    base: Path
     saved_at: float = field(default_factory=time.monotonic)
 
-    def features(self, plan: Plan) -> Features:
+    def features(self, passages: Passages) -> Features:
         with self.explaining_divergence("another --model"):
-            return read_features(self.state.model, plan.passages_to_learn, self.hardware, self.ranks)
+            return read_features(self.state.model, passages, self.hardware, self.ranks)
 
     def keep_head(self, head: FittedHead | None) -> None:
         """It is epoch 0, so fine-tuning never keeps a model that is worse on validation than its start."""
@@ -59,16 +60,24 @@ class OpenRun:
         else:
             self.ranks.on_rank_zero(partial(publish, self.state, self.out))
 
+    def start_again(self, plan: Plan, machine_weight: float) -> None:
+        """From the base model. The best weights so far stay on disk until better ones come."""
+        earlier, model = (
+            self.state.earlier + self.state.log,
+            load_encoder(self.base, len(plan.labels), plan.settings.seed),
+        )
+        self.state = replace(starting_state(model, plan, self.hardware), earlier=earlier, machine_weight=machine_weight)
+
     def save(self, with_optimizer: bool) -> None:
         self.ranks.on_rank_zero(partial(save_state, self.state, self.out, with_optimizer))
         self.saved_at = time.monotonic()
 
-    def save_if_due(self, signals: list[int]) -> None:
+    def save_if_due(self, signals: list[int], steps: int) -> None:
         """After each epoch, every few minutes, and before a signal stops the run."""
         state, ranks = self.state, self.ranks
         stopping = ranks.any(bool(signals))
         if stopping or state.just_validated or ranks.any(time.monotonic() - self.saved_at > SAVE_EVERY_SECONDS):
-            self.save(with_optimizer=state.step < self.record["steps"])
+            self.save(with_optimizer=state.step < steps)
         if stopping:
             note(f"\nsaved after step {state.step}; the same command resumes")
             ranks.sum(0)  # torchrun ends every process once one exits, so wait until that is said
@@ -110,27 +119,27 @@ def open_run(
     state = starting_state(load_encoder(base, len(plan.labels), settings.seed), plan, hardware)
     if earlier and earlier["finished"]:  # in a study that was killed before it took the run's predictions
         state.step, state.log = plan.steps, [earlier["best"]]
-        return OpenRun(state, earlier, out, hardware, ranks)
+        return OpenRun(state, earlier, out, hardware, ranks, base)
     if earlier:
         restore(state, ranks.on_rank_zero(lambda: read_state(out)))
 
     work = work_record(settings, corpus, plan.splits, encoded.splitter, encoded.format)
     record = run_record(work, encoded.base_model, plan.steps, hardware_record(hardware, ranks))
-    record["seen"] = seen_texts(plan, base)
+    record["seen"] = seen_texts(plan, base, corpus)
     ranks.on_rank_zero(lambda: begin(state, record, base, out))
     resuming = f"; resuming after step {state.step}" if state.step or state.log else ""
     note(
         f"{settings.approach} on {settings.model}: {len(plan.examples):,} examples, {plan.steps:,} steps, "
         f"{hardware.device.type} in {hardware.precision}{resuming}"
     )
-    return OpenRun(state, record, out, hardware, ranks)
+    return OpenRun(state, record, out, hardware, ranks, base)
 
 
-def seen_texts(plan: Plan, base: Path) -> list[str]:
-    """The marks of the texts whose votes its predictions may echo, those that the base model learnt included."""
+def seen_texts(plan: Plan, base: Path, corpus: Corpus) -> list[str]:
+    """The marks of the texts whose votes its predictions may echo, with those of its base model and teacher."""
     learnt = [] if plan.settings.cross_fit else plan.splits["train"] + plan.splits["val"]
     inherited = read_json(base / RUN).get("seen", []) if (base / RUN).is_file() else []
-    return sorted({*inherited, *(text_mark(document.text) for document in learnt)})
+    return sorted({*inherited, *corpus.seen_by_teacher, *(text_mark(document.text) for document in learnt)})
 
 
 def hardware_record(hardware: Hardware, ranks: Ranks) -> HardwareRecord:
@@ -139,7 +148,7 @@ def hardware_record(hardware: Hardware, ranks: Ranks) -> HardwareRecord:
 
 def begin(state: State, record: RunRecord, base: Path, out: Path) -> None:
     """In this order, a kill at any point leaves a folder that says truly what it holds."""
-    from_the_start = state.step == 0 and not state.log
+    from_the_start = state.step == 0 and not state.log and not state.earlier
     if from_the_start:
         (out / STATE).unlink(missing_ok=True)
     write_json(out / RUN, record)

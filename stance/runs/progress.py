@@ -12,7 +12,8 @@ TIMED_STEPS = 8
 
 
 def show_epoch(line: EpochLog) -> None:
-    note("epoch {epoch}  step {step}  train loss {train_loss:.4f}  val loss {val_loss:.4f}".format(**line))
+    machines = f"  a machine's vote weighs {line['machine_weight']:g}" if "machine_weight" in line else ""
+    note("epoch {epoch}  step {step}  train loss {train_loss:.4f}  val loss {val_loss:.4f}".format(**line) + machines)
 
 
 class StepBar:

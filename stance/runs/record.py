@@ -28,7 +28,7 @@ FORMAT_OF_SETTING = {s.name: s.metadata["format"] for s in fields(Settings) if s
 PACKAGES = ("torch", "tokenizers", "safetensors", "huggingface_hub", "numpy", "stanza")
 # A run may resume on other hardware, and its data may have moved: the fingerprint vouches for that.
 # A recipe is only a name for other settings.
-FREE_TO_CHANGE = ("recipe", "data", "join", "encoding", *names_in(Compute))
+FREE_TO_CHANGE = ("recipe", "data", "join", "teacher", "encoding", *names_in(Compute))
 
 FIRST_SETTINGS = (  # every release records these; a later one that is missing had its default
     "data approach chunk model epochs batch_size lr max_length max_steps break_ties overlap splitter language seed "
@@ -43,6 +43,7 @@ class DataRecord(TypedDict):
     source: str | None
     fingerprint: str
     voters: NotRequired[str]
+    machines: NotRequired[str]
 
 
 class BaseModelRecord(TypedDict):
@@ -102,7 +103,7 @@ def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: st
         format=max(format, format_for(settings)),
         settings=asdict(settings),
         labels=corpus.labels,
-        data=DataRecord(source=source, fingerprint=corpus.fingerprint, voters=corpus.voters),
+        data=DataRecord(source=source, fingerprint=corpus.fingerprint, voters=corpus.voters, machines=corpus.machines),
         train_votes=vote_counts(learnt, corpus.labels).sum(0).astype(int).tolist(),
         has_queries=any(document.query for document in corpus.documents),
         versions=versions(),
@@ -217,6 +218,8 @@ def differences(earlier: WorkRecord, settings: Settings, corpus: Corpus, varying
     if earlier["data"]["fingerprint"] != corpus.fingerprint:
         source = earlier["data"]["source"] or "the sample"
         found.append(f"the data differs from what was read from {source} then{reading_news(earlier, corpus)}")
+    elif earlier["data"].get("machines", "") != corpus.machines:
+        found.append("the machines' votes, or the teacher's, have changed")
     elif settings.learns_annotators and voters_differ(earlier, corpus):
         found.append("who gave which vote has changed")
     return found

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -25,6 +25,8 @@ class Progress(TypedDict):
     losses: list[float]
     log: list[EpochLog]
     scaler: dict[str, float]
+    machine_weight: NotRequired[float]
+    earlier: NotRequired[list[EpochLog]]
 
 
 Moments = dict[int, dict[str, Tensor]]  # the optimiser's, by a parameter's number
@@ -37,7 +39,14 @@ def save_state(state: State, folder: Path, with_optimizer: bool) -> None:
     if with_optimizer:
         for number, moments in with_word_moments(state, state.optimizer.state_dict()["state"], whole=True).items():
             tensors |= {f"optimizer/{number}/{name}": tensor for name, tensor in moments.items()}
-    progress = Progress(step=state.step, losses=state.losses, log=state.log, scaler=state.scaler.state_dict())
+    progress = Progress(
+        step=state.step,
+        losses=state.losses,
+        log=state.log,
+        scaler=state.scaler.state_dict(),
+        machine_weight=state.machine_weight,
+        earlier=state.earlier,
+    )
     with replacing(folder / STATE) as scratch:
         save_file(tensors, scratch, {"progress": json.dumps(progress)})
     publish(state, folder)
@@ -56,9 +65,9 @@ def with_word_moments(state: State, moments: Moments, whole: bool) -> Moments:
 
 def publish(state: State, folder: Path) -> None:
     if state.just_validated:
-        if best_epoch(state.log) is state.log[-1]:
+        if best_epoch(state.earlier + state.log) is state.log[-1]:
             save_weights(state.model, folder)
-        write_log(folder, state.log)
+        write_log(folder, state.earlier + state.log)
 
 
 def write_log(folder: Path, log: list[EpochLog]) -> None:
@@ -101,3 +110,4 @@ def restore(state: State, saved: Saved | None) -> None:
     if progress["scaler"]:  # empty where the run so far had no loss scaling
         state.scaler.load_state_dict(progress["scaler"])
     state.step, state.losses, state.log = progress["step"], progress["losses"], progress["log"]
+    state.machine_weight, state.earlier = progress.get("machine_weight", 0.0), progress.get("earlier", [])

@@ -41,6 +41,11 @@ class Ballots:
         own_votes = np.bincount(self.own, self.label == label)[self.own]
         return ratio(self.counts[self.document, label] - own_votes, self.others)
 
+    @cached_property
+    def others_shares(self) -> np.ndarray:
+        """(V, K)"""
+        return np.stack([self.others_share(label) for label in range(self.counts.shape[1])], 1)
+
     def by_annotator(self, values: np.ndarray) -> np.ndarray:
         """(V,) -> (A,) each named annotator's sum."""
         return np.bincount(self.annotator, values, len(self.names) + 1)[:-1]

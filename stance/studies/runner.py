@@ -51,7 +51,9 @@ class Runner:
         key, name = (run.model, run.chunk), hub_name(run.model)
         if key not in self.encodings:
             settings = run.settings(self.shared)
-            encoded = encode_corpus(self.corpus.documents, settings, self.splitter, self.origins.get(name))
+            encoded = encode_corpus(
+                self.corpus.documents + self.corpus.machine_documents, settings, self.splitter, self.origins.get(name)
+            )
             self.origins.setdefault(name, Origin(base_model=encoded.base_model, format=encoded.format))
             self.encodings, self.frozen = {key: encoded}, None
         return self.encodings[key]
@@ -66,7 +68,7 @@ class Runner:
         if run.approach == MATCHED and settings.fine_tune and not settings.max_steps:
             settings = self.matched(settings, splits, encoded)
 
-        plan = make_plan(splits, encoded.passages, labels, settings)
+        plan = make_plan(splits, encoded.passages, labels, settings, self.corpus.machine_documents)
         training = signature_of(plan, is_seeded=self.frozen is None or not self.frozen.has_pooler)
         signature = digest(training, settings.learns_annotators)
         twin = self.made.get(signature)

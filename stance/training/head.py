@@ -61,12 +61,16 @@ def fit_head(features: Features, plan: Plan) -> FittedHead:
 def summed_targets(plan: Plan, split: str) -> dict[str, np.ndarray]:
     """(K,) for each document that has any. Apart, `multi`'s would each count against the penalty as a document."""
     by_id = {document.id: targets(document, plan.labels, plan.settings) for document in plan.splits[split]}
-    return {id: np.sum(own, axis=0) * plan.label_weights for id, own in by_id.items() if own}
+    summed = {id: np.sum(own, axis=0) * plan.label_weights for id, own in by_id.items() if own}
+    for document in plan.taught if split == "train" and plan.machine_weight else ():
+        summed[document.id] = summed.get(document.id, 0) + plan.machine_target(document)
+    return summed
 
 
 def documents_and_targets(plan: Plan, split: str) -> tuple[list[Document], np.ndarray]:
     by_id = summed_targets(plan, split)
-    return [document for document in plan.splits[split] if document.id in by_id], np.stack(list(by_id.values()))
+    documents = {document.id: document for document in plan.splits[split] + plan.taught}
+    return [documents[id] for id in by_id], np.stack(list(by_id.values()))
 
 
 @torch.no_grad()

@@ -1,6 +1,6 @@
 """A line of log.jsonl: the losses at one validation."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class EpochLog(TypedDict):
@@ -8,6 +8,7 @@ class EpochLog(TypedDict):
     step: int
     train_loss: float
     val_loss: float
+    machine_weight: NotRequired[float]  # where machines voted
 
 
 def best_epoch(log: list[EpochLog]) -> EpochLog:

@@ -40,6 +40,8 @@ class State:
     has_dropout: bool = True
     losses: list[float] = field(default_factory=list)  # of each step since the last validation
     log: list[EpochLog] = field(default_factory=list)
+    machine_weight: float = 0.0
+    earlier: list[EpochLog] = field(default_factory=list)  # of trainings with other weights for machines' votes
 
     @property
     def just_validated(self) -> bool:

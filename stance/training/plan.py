@@ -1,6 +1,6 @@
 """The settings -> the examples, the model's state and the loop. Each part of a recipe is switched on here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, takewhile
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from stance.config import SPLITS, Settings
+from stance.config import Settings
+from stance.data.documents import Document
 from stance.data.splits import Splits
 from stance.errors import InputError
 from stance.model.encoder import Encoder
@@ -39,15 +40,25 @@ class Plan:
     steps: int
     gradient: Callable[..., Tensor]
     pool: Callable[..., np.ndarray]
+    taught: list[Document]  # those for training that have machines' votes
+    machine_weight: float = 0.0
+
+    def machine_target(self, document: Document) -> np.ndarray:
+        target = np.zeros(len(self.labels), dtype=np.float32)
+        for vote in document.machine_votes:
+            target[self.labels.index(vote.label)] += self.machine_weight * vote.amount
+        return target * self.label_weights
 
     @property
     def passages_to_learn(self) -> Passages:
-        """Under --cross-fit, other folds learn from this one's test split."""
-        splits = SPLITS if self.settings.cross_fit else ("train", "val")
-        return {document.id: self.passages[document.id] for split in splits for document in self.splits[split]}
+        documents = self.splits["train"] + self.splits["val"] + self.taught
+        return {document.id: self.passages[document.id] for document in documents}
 
 
-def make_plan(splits: Splits, passages: Passages, labels: list[str], settings: Settings) -> Plan:
+def make_plan(
+    splits: Splits, passages: Passages, labels: list[str], settings: Settings, further: Sequence[Document] = ()
+) -> Plan:
+    """`further` are the documents that only machines voted on."""
     train, val = ([passages[document.id] for document in splits[split]] for split in ("train", "val"))
     make_examples = document_examples if settings.pool_logits else training_examples
     examples: list[Any] = make_examples(splits["train"], train, labels, settings)
@@ -64,7 +75,28 @@ def make_plan(splits: Splits, passages: Passages, labels: list[str], settings: S
     steps = validation_steps(examples, settings)[-1] if settings.fine_tune else 0
     gradient = add_pooled_gradient if settings.pool_logits else add_gradient
     pool = logit_mean if settings.pool_logits else weighted_mean
-    return Plan(settings, labels, splits, passages, weights, examples, validation, steps, gradient, pool)
+    return Plan(
+        settings,
+        labels,
+        splits,
+        passages,
+        weights,
+        examples,
+        validation,
+        steps,
+        gradient,
+        pool,
+        taught(splits, further, settings),
+    )
+
+
+def taught(splits: Splits, further: Sequence[Document], settings: Settings) -> list[Document]:
+    """Nothing that validation or the test holds out comes back with a machine's vote."""
+    held_out = splits["val"] + splits["test"] if further else []
+    texts = {document.text_key for document in held_out}
+    queries = {document.query for document in held_out if settings.split_by == "query"}
+    further = [document for document in further if document.text_key not in texts and document.query not in queries]
+    return [document for document in splits["train"] if document.machine_votes] + further
 
 
 def balancing_weights(votes: np.ndarray) -> np.ndarray:

@@ -13,8 +13,10 @@ from torch import Tensor
 
 from stance.data.documents import Document
 from stance.model.word_model import Vocabulary, WordModel
+from stance.scoring.calibration import logs_of
 from stance.text.bags import SLOTS, bag_of
 from stance.training.head import documents_and_targets
+from stance.training.machines import weights_to_try, with_machine_weight
 from stance.training.plan import Plan
 
 STRENGTHS = (1.0, 4.0, 16.0, 64.0)  # scikit-learn's C
@@ -111,6 +113,17 @@ def minimise(bags: Bags, targets: Tensor, strength: float, weight: Tensor, bias:
 
 def fit_words_to(plan: Plan) -> tuple[WordModel, np.ndarray]:
     """On the approach's own targets. Returns their shares too, none of which is zero."""
-    train, votes = documents_and_targets(plan, "train")
-    model = fit_words(train, votes, *documents_and_targets(plan, "val"), folds=plan.settings.cross_fit or 1)
-    return model, (votes.sum(0) + 0.01) / (votes.sum(0) + 0.01).sum()
+    val, val_votes = documents_and_targets(plan, "val")
+    models = [
+        fit_words(
+            *documents_and_targets(with_machine_weight(plan, weight), "train"),
+            val,
+            val_votes,
+            plan.settings.cross_fit or 1,
+        )
+        for weight in weights_to_try(plan)
+    ]
+    if len(models) > 1:
+        models.sort(key=lambda model: -(val_votes * logs_of(model.probabilities(val))).sum())
+    votes = documents_and_targets(plan, "train")[1].sum(0) + 0.01
+    return models[0], votes / votes.sum()

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from stance.data.formats.columns import (
     named,
     names_of,
 )
+from stance.data.formats.machines import machine_columns, machine_vote, set_machines_apart, votes_in_columns
 from stance.data.formats.mturk import unpack_answers
 from stance.data.formats.own_sheet import as_plain_table
 from stance.data.formats.platforms import Platform, no_vote_tests, platform_of
@@ -48,6 +49,7 @@ class RowReader:
     platform: Platform
     settings: Reading
     file_annotator: str  # who voted, where each file of a folder is one person's
+    machine_columns: dict[int, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         header, votes = self.table.header, self.roles.get("votes", [])
@@ -55,6 +57,7 @@ class RowReader:
         self.is_list = len(votes) == 1 and holds_vote_lists(self.table, votes[0])
         self.count_labels = labels_of_columns([header[column] for column in self.roles.get("counts", [])])
         self.counted = 0
+        self.machines = {as_key(name).casefold() for name in self.settings.machines or []}
         self.column_people = dict(zip(votes, names_of(self.table, votes), strict=True))
         self.only_query = squeeze(as_text(self.settings.query))
         self.needed = max(min(self.roles[role]) for role in ("text", "query", "votes") if role in self.roles)
@@ -83,6 +86,7 @@ class RowReader:
             where=line.where,
             no_vote=no_vote,
             line=line.number,
+            machine_votes=votes_in_columns(cells, self.machine_columns) if self.machine_columns and not no_vote else (),
         )
 
     def query_and_text(self, cells: list[Any]) -> tuple[str, str]:
@@ -122,6 +126,10 @@ class RowReader:
 
     def votes(self, cells: list[Any]) -> list[Vote]:
         columns, choices = self.roles.get("votes", []), self.settings.several_choices
+        if self.machines and len(columns) == 1 and not self.is_list:
+            person, answer = self.signed_by(cells), cells[columns[0]]
+            if isinstance(answer, str) and answer.strip() and person.casefold() in self.machines:
+                return [Vote(machine_vote(person, answer).label, person)]
         votes = [vote for column in columns for vote in cell_votes(cells[column], separated=self.is_list)]
         people = self.people(cells, separated=len(votes) > 1)
         if self.settings.columns_are_annotators:
@@ -139,6 +147,9 @@ class RowReader:
             if vote.also and not choices:
                 raise InputError(f"one vote ticks several labels ({listed(vote.labels)}). Give {SEVERAL_CHOICES}")
         return [vote for vote in votes if vote.label]
+
+    def signed_by(self, cells: list[Any]) -> str:
+        return as_key(cells[self.roles["annotator"][0]]) if "annotator" in self.roles else self.file_annotator
 
     def one_persons(self, cell: object) -> object:
         cell = decoded(cell)
@@ -201,18 +212,20 @@ def read_rows(table: Table, settings: Reading, optional: Collection[str] = (), *
 
     table = ignoring(unpack_answers(ignoring(table, required=False)), required="ignore_columns" not in optional)
     platform = platform_of(table)
+    table, settings, machines = machine_columns(with_nested_fields(table, settings.machines or []), settings)
+    other_roles["machines"] = list(machines)
     if platform.is_our_sheet:
         table, settings = as_plain_table(table, settings)
     table = with_nested_fields(table, [name for role in SETTINGS for name in flagged_names(settings, role)])
     roles = find_columns(table, platform, settings, optional)
-    if settings.columns_are_annotators and (len(roles.get("votes", [])) < 2 or "annotator" in roles):
+    if settings.columns_are_annotators and (len(roles.get("votes", [])) + len(machines) < 2 or "annotator" in roles):
         if "columns_are_annotators" not in optional:
             raise InputError(
                 f"{table.name}: --columns-are-annotators needs two or more --vote-columns, and no column of names"
             )
         settings = replace(settings, columns_are_annotators=False)
 
-    reader = RowReader(table, roles, platform, settings, person if could_be_one_persons(table, roles) else "")
+    reader = RowReader(table, roles, platform, settings, person if could_be_one_persons(table, roles) else "", machines)
     rows = []
     for line in table.lines:
         try:
@@ -220,6 +233,8 @@ def read_rows(table: Table, settings: Reading, optional: Collection[str] = (), *
         except InputError as error:
             raise InputError(f"{line.where}: {error}") from error
 
+    if settings.machines:
+        rows = set_machines_apart(rows, settings.machines)
     other_roles["status"] = sorted({column for column, _, _ in reader.no_votes})
     shown = {role: columns for role, columns in (roles | other_roles).items() if columns}
     unused = sorted(set(range(len(table.header))).difference(*shown.values()) - table.hidden)

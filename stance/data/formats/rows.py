@@ -108,6 +108,12 @@ def ticked(labels: Iterable[str], annotator: str = "") -> Vote:
     return Vote(first, annotator, tuple(others))
 
 
+class MachineVote(NamedTuple):
+    machine: str
+    label: str
+    amount: float = 1.0  # a teacher spreads its vote over the labels
+
+
 class Row(NamedTuple):
     """Every layout becomes these, so that each cleaning rule exists once."""
 
@@ -120,6 +126,7 @@ class Row(NamedTuple):
     no_vote: str = ""  # why it does not count: rejected on the platform, a control question, skipped, ...
     line: int | None = None
     file: str = ""  # its name, where the data is a folder
+    machine_votes: tuple[MachineVote, ...] = ()  # never among `votes`
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,62 @@
+"""--predicted: labels from any source -> probabilities, learnt from the checked rows.
+
+A row's probabilities are the mean votes of checked rows that were given its label. Those of its own fold are left
+out, for checked and other rows alike, so that no row's prediction has seen its votes.
+"""
+
+import numpy as np
+
+from stance.config import MAX_LABELS, Reading
+from stance.data.formats.cells import MAX_LABEL_CHARACTERS, spell
+from stance.data.labels import label_map
+from stance.errors import InputError
+from stance.findings.columns import Column
+from stance.findings.corpus import CorpusRows
+from stance.scoring.prevalence import rows_in
+from stance.scoring.sampling import Sample, sums_by
+
+TABLE_FOLDS = 20
+PRIOR_ROWS = 2  # that say a label tells nothing
+
+
+def given_labels(rows: CorpusRows, settings: Reading) -> Column:
+    renames = label_map(settings.map_labels or [])
+    spelled = rows.columns[str(rows.layout.predicted)].renamed(lambda cell: spell(cell[:MAX_LABEL_CHARACTERS]))
+    return spelled.renamed(lambda label: renames.get(label, label))
+
+
+def own_labels(rows: CorpusRows, settings: Reading) -> list[str]:
+    """None where there is no such column."""
+    if not rows.layout.predicted:
+        return []
+    labels = sorted(set(given_labels(rows, settings).values) - {""})
+    if not 0 < len(labels) <= MAX_LABELS:
+        raise InputError(
+            f"--predicted {rows.layout.predicted} has {len(labels):,} different values, and labels are 1 to "
+            f"{MAX_LABELS:,}. Give another column"
+        )
+    return labels
+
+
+def probabilities_of(
+    predicted: np.ndarray, query: np.ndarray, hashes: np.ndarray, sample: Sample, votes: np.ndarray
+) -> np.ndarray:
+    """(N, K). `predicted` is (N,), with -1 for no label; `query` and `hashes` too, and `votes` (n, K)."""
+    labels, count = votes.shape[1], query.max() + 1
+    probabilities, fold = np.zeros((len(predicted), labels)), hashes % TABLE_FOLDS
+    for rows, places in zip(rows_in(query, count), rows_in(query[sample.rows], count), strict=True):
+        checked, y = sample.rows[places], votes[places]
+        for number in range(TABLE_FOLDS):
+            others, own = fold[checked] != number, rows[fold[rows] == number]
+            if others.any() and len(own):
+                weight = 1 / sample.chance[places][others]
+                weight /= weight.mean()
+                given, gaps = predicted[checked[others]] + 1, y[others] - weight @ y[others] / len(weight)
+                table = (
+                    sums_by(given, weight[:, None] * gaps, labels + 1)
+                    / (np.bincount(given, weight, labels + 1) + PRIOR_ROWS)[:, None]
+                )
+                table[0] = 0
+                probabilities[own] = table[predicted[own] + 1]
+        probabilities[rows] += y.mean(0) if len(y) else 1 / labels
+    return probabilities

@@ -1,0 +1,67 @@
+"""--teacher: the rows of a file that `label` wrote, as documents that a machine voted on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stance.config import Dataset, Reading
+from stance.console import note
+from stance.data.cleaning import Corpus
+from stance.data.documents import Document, text_mark
+from stance.data.formats.cells import as_label
+from stance.data.formats.columns import names_of
+from stance.data.formats.rows import MachineVote
+from stance.data.labels import label_map
+from stance.data.machine_votes import fits_training
+from stance.errors import InputError, listed, warn
+from stance.findings.corpus import open_corpus, read_corpus
+from stance.findings.labelled import SEEN
+
+
+def with_teacher(corpus: Corpus, settings: Dataset) -> Corpus:
+    layout = open_corpus(settings.teacher, Reading(encoding=settings.encoding))
+    if not layout.ours or not layout.text_names:
+        raise InputError(
+            f"--teacher {settings.teacher} lacks its texts or its 'p_' columns. Give a file that the label "
+            f"command wrote"
+        )
+    seen = names_of(layout.table, [layout.ours[SEEN]]) if SEEN in layout.ours else []
+    rows, renames = read_corpus(layout, seen), label_map(settings.map_labels or [])
+    labels = [label if label in corpus.labels else renames.get(label, label) for label in map(as_label, rows.labels)]
+    if unknown := set(labels) - {"", *corpus.labels}:
+        raise InputError(
+            f"--teacher has the label {listed(sorted(unknown))}, and the people use {listed(corpus.labels)}. "
+            "Give --map-labels OLD=NEW, or OLD= to leave it out"
+        )
+    if not seen:
+        warn(f"--teacher has no column {SEEN!r}, so it is not known which texts it was trained on. Label them again")
+
+    documents, marks = {}, set()
+    has_seen = rows.columns[seen[0]].where(bool) if seen else np.zeros(len(rows), dtype=bool)
+    for row, text in enumerate(layout.texts()):
+        votes = tuple(
+            MachineVote("teacher", label, p)
+            for label, p in zip(labels, rows.probabilities[row].tolist(), strict=True)
+            if label
+        )
+        document = Document(
+            "",
+            rows.query.values[rows.query.codes[row]],
+            text,
+            where=f"{settings.teacher} row {row + 1}",
+            machine_votes=votes,
+        )
+        if rows.is_usable[row] and text.strip() and fits_training(document, settings):
+            documents[document.key] = replace(document, id=f"teacher-{document.key}")
+        if has_seen[row]:
+            marks.add(text_mark(text))
+    if not documents:
+        raise InputError(f"--teacher {settings.teacher} has no row with a prediction")
+    if new := {d.query for d in documents.values()} - {d.query for d in corpus.documents}:
+        warn(
+            f"--teacher has queries that no person voted on, so validation cannot judge them: {listed(sorted(new), 3)}"
+        )
+    if marks & {text_mark(document.text) for document in corpus.documents}:
+        note("the teacher has learnt some of these documents. Unless it had the same splits, the scores will flatter")
+    taught = [documents[key] for key in sorted(documents)]
+    return replace(corpus, machine_documents=corpus.machine_documents + taught, seen_by_teacher=frozenset(marks))
