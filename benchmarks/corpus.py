@@ -15,7 +15,7 @@ import numpy as np
 
 import stance
 from benchmarks.common import run_python
-from stance.cli.main import limit_kernel_cache
+from stance.cli.main import tune_for_cpus
 from stance.config import Settings
 from stance.data.documents import Document
 from stance.data.loading import load_corpus
@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path(os.environ.get("STANCE_SHARED", "../shared"), "data/fnc-1"))
     parser.add_argument("--pairs", type=int, default=2000)
     options = parser.parse_args()
-    limit_kernel_cache()
+    tune_for_cpus()
     model = stance.load(options.checkpoint, precision="auto", splitter="rules", chunk=True, quiet=True)
     pairs = unseen_pairs(model, options.data, options.pairs)
     passages = predictor_of(model).passages(pairs)

@@ -20,7 +20,7 @@ from transformers import AutoModel
 
 from benchmarks.common import median_and_spread, parser_with_data
 from benchmarks.peer import load_model
-from stance.cli.main import limit_kernel_cache
+from stance.cli.main import tune_for_cpus
 from stance.config import Settings
 from stance.console import silenced
 from stance.data.loading import load_corpus
@@ -108,7 +108,7 @@ def main() -> None:
     parser.add_argument("--chunks", type=int, default=32)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    limit_kernel_cache()
+    tune_for_cpus()
     settings = Settings(data=options.data, model=options.model, chunk=True)
     documents = load_corpus(settings).documents[: options.chunks]
     encoded = encode_corpus(documents, settings, Splitter("rules", "en")).passages.values()

@@ -13,7 +13,7 @@ import torch
 from torch.optim.swa_utils import AveragedModel
 
 from benchmarks.common import parser_with_data
-from stance.cli.main import limit_kernel_cache
+from stance.cli.main import tune_for_cpus
 from stance.config import BEST, QUICK, Settings, overridden
 from stance.data.documents import Document
 from stance.data.loading import load_corpus
@@ -146,7 +146,7 @@ def main() -> None:
     parser.add_argument("--variations", nargs="+", default=list(VARIATIONS), choices=list(VARIATIONS))
     parser.add_argument("--query", help="in the place of every document's own")
     options = parser.parse_args()
-    limit_kernel_cache()
+    tune_for_cpus()
     settings = Settings(data=options.data)
     (documents, labels), hardware = open_documents(settings, options.documents), choose_hardware(settings)
     if options.query:

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 
 from benchmarks.common import median_and_spread, parser_with_data, run_python
-from stance.cli.main import limit_kernel_cache
+from stance.cli.main import tune_for_cpus
 from stance.config import Settings
 from stance.data.loading import load_corpus
 from stance.data.splits import split_documents
@@ -211,7 +211,7 @@ def main() -> None:
     )
     if options.batches:
         if options.contenders[0].startswith("stance"):  # as our commands do; the peer keeps oneDNN's own, larger, cache
-            limit_kernel_cache()
+            tune_for_cpus()
         return contend(options, hardware)
 
     batches, peak = choose_batches(options), matmul_peak(hardware)

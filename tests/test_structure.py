@@ -82,8 +82,8 @@ def test_scoring_needs_numpy_alone():
 
 def test_the_encoder_needs_only_torch_and_its_neighbours():
     needed = needed_by("stance.model.bert")
-    assert {name for name in needed if not name.startswith("torch")} == {
-        f"stance.model.{name}" for name in ("bert", "attention", "kernels", "packed")
+    assert {name for name in needed if not name.startswith(("torch", "numpy"))} == {
+        f"stance.model.{name}" for name in ("bert", "attention", "kernels", "packed", "groups")
     }
 
 

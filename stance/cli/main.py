@@ -16,7 +16,7 @@ from stance.errors import InputError, InputWarning, Stopped
 def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe cannot spell every character
-    limit_kernel_cache()
+    tune_for_cpus()
     command = ""
     try:
         with warnings_as_lines():
@@ -78,7 +78,11 @@ def warnings_as_lines() -> Iterator[None]:
         yield
 
 
-def limit_kernel_cache() -> None:
-    """oneDNN keeps a compiled kernel for each shape it meets. Without padding, that grows to most of a gigabyte."""
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
+def tune_for_cpus() -> None:
+    """Before torch is imported. docs/performance.md has the figures."""
+    # oneDNN keeps a compiled kernel for each shape. Sentences have few shapes; long inputs' would grow to a gigabyte.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "512")
     os.environ.setdefault("LRU_CACHE_CAPACITY", "128")
+    # OpenMP's threads spin while they wait, which on a shared machine takes the core from the one that they wait for.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from stance.model.groups import to_device
+from stance.model.kernels import compiles_each_shape
 from stance.model.packed import Packed
 from stance.text.passages import Passage
 
@@ -13,16 +14,18 @@ from stance.text.passages import Passage
 def pack(passages: Sequence[Passage], device: torch.device) -> Packed:
     lengths = [len(passage.ids) for passage in passages]
     ids = np.concatenate([passage.ids for passage in passages])
-    positions = np.concatenate([np.arange(length) for length in lengths])
-    segments = positions >= np.repeat([passage.first_segment for passage in passages], lengths)
+    has_few_shapes = compiles_each_shape(device)
+    filler = -len(ids) % (32 if len(ids) <= 512 else 64) if has_few_shapes else 0
+    ids = np.append(ids, ids[:1].repeat(filler))
+    positions = np.concatenate([*map(np.arange, lengths), np.arange(filler).clip(max=1)])
+    segments = positions >= np.repeat([*(passage.first_segment for passage in passages), 2], [*lengths, filler])
     tokens = to_device(np.stack([ids, positions, segments], dtype=np.int64), device)
     bounds = to_device(np.cumsum([0, *lengths], dtype=np.int32), device)
-    return Packed(tokens[0], tokens[1], tokens[2], bounds, lengths)
+    return Packed(tokens[0], tokens[1], tokens[2], bounds, lengths, list(map(key_of, passages)), has_few_shapes)
 
 
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+def key_of(passage: Passage) -> bytes:
+    return passage.ids.tobytes() + passage.first_segment.to_bytes(4)
 
 
 def micro_batches(passages: Sequence[Passage], budget: int) -> Iterator[slice]:

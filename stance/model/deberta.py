@@ -6,6 +6,7 @@ Shapes: T tokens in B sequences, of which one has L; width C; H heads of width D
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -45,54 +46,19 @@ def bucket_of(distance: Tensor, config: DebertaConfig) -> Tensor:
 
 
 def disentangled(
-    q: Tensor, k: Tensor, v: Tensor, q_far: Tensor, k_far: Tensor, rows: Tensor, rate: float, mask: Tensor | None = None
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, q_far: Tensor, k_far: Tensor, rows: Tensor, rate: float
 ) -> Tensor:
     """score_ij = (q_i . k_j + q_i . K_d + k_j . Q_d) / sqrt(3 D), where d is the bucket of i - j.
 
-    q, k and v are (..., H, L, D); q may have the first token alone. q_far and k_far, Q and K, are (H, R, D), and
+    q, k and v are (B, H, L, D); q may have the first token alone. q_far and k_far, Q and K, are (H, R, D), and
     `rows` has d for each i and j. q and q_far come divided by the root.
     """
-    rows = rows[: q.shape[-2], : k.shape[-2]].expand(*q.shape[:-1], -1)  # (..., H, L, L)
+    rows = rows[: q.shape[-2], : k.shape[-2]].expand(*q.shape[:-1], -1)  # (B, H, L, L)
     scores = (q @ k_far.mT).gather(-1, rows)
     scores = scores.add_(q @ k.mT).add_((q_far @ k.mT).gather(-2, rows))
     if mask is not None:
-        scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
+        scores = scores.add_(scores.new_zeros(mask.shape).masked_fill_(~mask, -math.inf))
     return dropout(scores.softmax(-1), rate) @ v
-
-
-def by_sequence(
-    q: Tensor, k: Tensor, v: Tensor, far: tuple[Tensor, Tensor, Tensor], batch: Packed, rate: float
-) -> Tensor:
-    """k and v are (T, H, D). q is too, or (B, H, D)."""
-    query_lengths = batch.lengths if len(q) == len(k) else [1] * len(q)
-    results = []
-    for sequence in zip(q.split(query_lengths), k.split(batch.lengths), v.split(batch.lengths), strict=True):
-        queries, keys, values = (x.transpose(0, 1) for x in sequence)
-        results.append(disentangled(queries, keys, values, *far, rate).transpose(0, 1))
-    return torch.cat(results)
-
-
-def by_length(
-    q: Tensor, k: Tensor, v: Tensor, far: tuple[Tensor, Tensor, Tensor], batch: Packed, rate: float
-) -> Tensor:
-    """The same for a GPU, in a call for each doubling of the length. Sequences are padded for this step alone."""
-    lengths, order = sorted(batch.lengths, reverse=True), batch.bounds.diff().argsort(descending=True)
-    first_only = len(q) < len(k)
-    places, results, start = [], [], 0
-    while start < len(lengths):
-        stop = sum(2 * length > lengths[start] for length in lengths)
-        members = order[start:stop]
-        token = batch.bounds[members, None] + torch.arange(lengths[start], device=q.device)  # (B, L)
-        real = token < batch.bounds[members + 1, None]
-        token = token.clamp(max=len(k) - 1)
-        asking = members[:, None] if first_only else token
-        queries, keys, values = (x[rows].transpose(1, 2) for x, rows in ((q, asking), (k, token), (v, token)))
-        attended = disentangled(queries, keys, values, *far, rate, real[:, None, None])  # (B, H, L or 1, D)
-        results.append(attended.transpose(1, 2).flatten(0, 1))
-        places.append((asking if first_only else token.where(real, len(q))).flatten())  # padding goes to a spare row
-        start = stop
-    spare = results[0].new_zeros(len(q) + 1, *q.shape[1:])
-    return spare.index_copy(0, torch.cat(places), torch.cat(results))[:-1]
 
 
 class DebertaLayer(nn.Module):
@@ -105,21 +71,34 @@ class DebertaLayer(nn.Module):
         self.up = Linear(config.width, config.inner_width)
         self.down = Linear(config.inner_width, config.width)
         self.norm = nn.LayerNorm(config.width, config.norm_epsilon)
+        self.remembered: dict[object, Tensor] | None = None  # a model that only predicts projects its distances once
 
-    def forward(self, x: Tensor, distances: Tensor, rows: Tensor, batch: Packed, first_only: bool) -> Tensor:
-        heads, width = self.config.heads, self.config.width
+    def project(self, distances: Tensor, near: slice, rate: float) -> Tensor:
+        """(R, 2 C). They take their queries and keys from the same layer as the tokens do, and have no values."""
+        weight, bias = (tensor[: 2 * self.config.width] for tensor in (self.qkv.weight, self.qkv.bias))
+        if self.remembered is None:
+            return F.linear(dropout(distances[near], rate), weight, bias)
+        kind = distances.device.type
+        key = distances.device, torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind)
+        if key not in self.remembered:
+            self.remembered[key] = F.linear(distances, weight, bias).detach()
+        return self.remembered[key][near]
+
+    def forward(
+        self, x: Tensor, distances: Tensor, near: slice, rows: Tensor, batch: Packed, first_only: bool
+    ) -> Tensor:
+        heads = self.config.heads
         rate = self.config.dropout if self.training else 0.0
         attention_rate = self.config.attention_dropout if self.training else 0.0
 
-        # The distances take their queries and keys from the same layer as the tokens do, and have no values.
         q, k, v = self.qkv(x).unflatten(1, (3, heads, -1)).unbind(1)  # each (T, H, D)
-        projected = F.linear(dropout(distances, rate), self.qkv.weight[: 2 * width], self.qkv.bias[: 2 * width])
+        projected = self.project(distances, near, rate)
         q_far, k_far = projected.unflatten(1, (2, heads, -1)).permute(1, 2, 0, 3)  # each (H, R, D)
         if first_only:  # from here on, T is B
             x, q = batch.first_tokens(x), batch.first_tokens(q)
         root = math.sqrt(3 * q.shape[-1])
-        attend_in_each = by_sequence if x.is_cpu else by_length
-        attended = attend_in_each(q / root, k, v, (q_far / root, k_far, rows), batch, attention_rate).flatten(1)
+        attend = partial(disentangled, q_far=q_far / root, k_far=k_far, rows=rows, rate=attention_rate)
+        attended = batch.groups.attend(attend, q / root, k, v).flatten(1)
         x = self.attention_norm(x + dropout(self.attention_out(attended), rate))
         return self.norm(x + dropout(self.down(F.gelu(self.up(x))), rate))
 
@@ -146,15 +125,15 @@ class Deberta(nn.Module):
         x = dropout(self.embedding_norm(self.word(batch.ids)), rate)  # (T, C)
 
         # Only the distances that the longest sequence has are scored: for a sentence, a small part of the table.
-        longest = max(batch.lengths)
+        longest = batch.groups.longest
         first, last = bucket_of(torch.tensor([1 - longest, longest - 1]), config).tolist()
-        distances = self.distance_norm(self.distance.weight[first : last + 1])  # (R, C)
+        distances = self.distance_norm(self.distance.weight)
         position = torch.arange(longest, device=x.device)
         rows = (bucket_of(position[:, None] - position, config) - first).clamp(0, last - first)  # (L, L)
 
         for layer in self.layers:
-            x = layer(x, distances, rows, batch, first_only=layer is self.layers[-1])  # (T, C), and at last (B, C)
-        return x
+            x = layer(x, distances, slice(first, last + 1), rows, batch, first_only=layer is self.layers[-1])
+        return x  # (B, C)
 
     def features(self, summaries: Tensor) -> Tensor:
         pooler_rate = self.config.pooler_dropout if self.training else 0.0

@@ -1,6 +1,7 @@
 """Where to compute, in which number format, and how many tokens at a time."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +9,7 @@ import torch
 from stance.config import Compute
 from stance.errors import InputError
 from stance.model.encoder import EncoderConfig
+from stance.text.passages import Passage
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -23,12 +25,16 @@ class Hardware:
         dtype = None if self.precision == "fp32" else DTYPES[self.precision]
         return torch.autocast(self.device.type, dtype, enabled=dtype is not None)
 
-    def token_budget(self, config: EncoderConfig) -> int:
-        """A CPU gains little from more than a full input or two at once. A GPU gets 40% of its memory's worth."""
+    def token_budget(self, config: EncoderConfig, passages: Sequence[Passage] = ()) -> int:
+        """A CPU gains little from more than a full input or two at once, but takes many short ones together.
+
+        A GPU gets 40% of its memory's worth.
+        """
         if self.micro_batch_tokens is not None:
             return self.micro_batch_tokens
         if self.device.type != "cuda":
-            return 512 if self.precision == "fp32" else 1024
+            are_short = passages and sum(len(passage.ids) for passage in passages) <= 160 * len(passages)
+            return 2048 if are_short else 512 if self.precision == "fp32" else 1024
         bytes_per_token = config.layers * config.width * (100 if self.precision == "fp32" else 60)
         if config.kind == "deberta-v2":  # its attention has no fused kernel, and keeps every score
             bytes_per_token *= 3

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from stance.console import progress_bar
 from stance.errors import InputError
-from stance.model.batching import micro_batches, pack
+from stance.model.batching import key_of, micro_batches, pack
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware
 from stance.text.passages import Passage
@@ -27,17 +27,23 @@ def chunk_probabilities(model: Encoder, documents: Sequence[list[Passage]], hard
 
 @torch.no_grad()
 def read_passages(model: Encoder, passages: Sequence[Passage], hardware: Hardware, as_summaries: bool) -> Tensor:
-    """A row of logits for each, or what the head reads. Batches are cut by tokens, which bounds the memory."""
+    """A row of logits for each, or what the head reads. Batches are cut by tokens, which bounds the memory.
+
+    A passage that repeats is read once, and the shortest go first, so that a batch's are alike.
+    """
     model.eval()
+    keys = list(map(key_of, passages))
+    passages = sorted(dict(zip(keys, passages, strict=True)).values(), key=lambda passage: len(passage.ids))
+    row_of = {key_of(passage): row for row, passage in enumerate(passages)}
     compute = model.summaries if as_summaries else model
     width = model.classifier.in_features if as_summaries else model.classifier.out_features
     rows = torch.empty(len(passages), width, device=hardware.device)
-    lengths = [len(passage.ids) for passage in passages]  # time goes by tokens, and the short passages may come first
+    lengths = [len(passage.ids) for passage in passages]  # time goes by tokens
     with hardware.autocast(), progress_bar("reading" if as_summaries else "predicting", sum(lengths), "token") as bar:
-        for part in micro_batches(passages, hardware.token_budget(model.config)):
+        for part in micro_batches(passages, hardware.token_budget(model.config, passages)):
             rows[part] = compute(pack(passages[part], hardware.device))
             bar.update(sum(lengths[part]))
-    return rows.cpu()
+    return rows.cpu()[[row_of[key] for key in keys]]
 
 
 @torch.no_grad()

@@ -12,11 +12,18 @@ from torch import Tensor, nn
 from stance.model.packed import Packed
 
 
-def torchs_kernel_pays(q: Tensor) -> bool:
-    """Over plain products, for one sequence of (H, L, D)."""
-    length = q.shape[1]
-    suits_products = 64 <= length <= 512 if q.requires_grad else length >= 200  # training keeps the (H, L, L) weights
-    return q.is_cpu and not (products_pay(q) and suits_products)
+def compiles_each_shape(device: torch.device) -> bool:
+    """oneDNN, which has a CPU's 16-bit products, compiles a kernel for each new shape. MPS keeps a graph for each."""
+    if device.type == "cpu":
+        return AS_CONVOLUTION or torch.is_autocast_enabled("cpu")
+    return device.type == "mps"
+
+
+def torchs_kernel_pays(q: Tensor, rate: float) -> bool:
+    """Over plain products, for (B, H, L, D). On a CPU, dropout sends it down a slow path."""
+    length = q.shape[-2]
+    suits_products = 64 <= length <= 512 if q.requires_grad else length >= 200  # training keeps the (L, L) weights
+    return not q.is_cpu or not (rate > 0 or (products_pay(q) and suits_products))
 
 
 def products_pay(q: Tensor) -> bool:
@@ -24,40 +31,25 @@ def products_pay(q: Tensor) -> bool:
     return AS_CONVOLUTION and q.is_cpu and q.dtype == torch.bfloat16
 
 
-def fused_attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float) -> Tensor:
-    """One call for all sequences. These are the kernels behind torch's `varlen_attn`, which offers no dropout."""
+def suits_flash(q: Tensor) -> bool:
+    return q.dtype != torch.float32 and q.shape[-1] % 8 == 0 and has_flash_attention(q.device)
+
+
+def has_flash_attention(device: torch.device) -> bool:
+    is_built = device.type == "cuda" and torch.backends.cuda.is_flash_attention_available()
+    return is_built and torch.cuda.get_device_capability(device)[0] >= 8
+
+
+def flash_attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float, reach: int | None = None) -> Tensor:
+    """One call with no padding. This is the kernel behind torch's `varlen_attn`, which offers no dropout."""
     longest = max(batch.lengths)
     query_bounds, longest_query = batch.bounds, longest
     if len(q) < len(k):
         query_bounds, longest_query = torch.arange(len(q) + 1, dtype=torch.int32, device=q.device), 1
-    if q.dtype != torch.float32 and q.shape[-1] % 8 == 0 and has_flash_attention(q.device):
-        return torch.ops.aten._flash_attention_forward(
-            q, k, v, query_bounds, batch.bounds, longest_query, longest, rate, False, False
-        )[0]
-    return padded_attention(q, k, v, batch, rate)
-
-
-def has_flash_attention(device: torch.device) -> bool:
-    return torch.backends.cuda.is_flash_attention_available() and torch.cuda.get_device_capability(device)[0] >= 8
-
-
-def padded_attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float) -> Tensor:
-    """Still one call, for fp32 and older GPUs: the sequences are padded to the longest, L, for this step alone."""
-    longest = max(batch.lengths)
-    starts, ends = batch.bounds[:-1, None].long(), batch.bounds[1:, None].long()  # (B, 1)
-    token = starts + torch.arange(longest, device=q.device)  # (B, L)
-    real = token < ends
-
-    def padded(x: Tensor) -> Tensor:
-        return x.index_select(0, token.clamp(max=len(x) - 1).flatten()).unflatten(0, token.shape).transpose(1, 2)
-
-    first_only = len(q) < len(k)
-    queries = q[:, :, None] if first_only else padded(q)  # (B, H, 1 or L, D)
-    mixed = F.scaled_dot_product_attention(queries, padded(k), padded(v), real[:, None, None], rate)
-    mixed = mixed.transpose(1, 2).flatten(0, 1)  # (B or B * L, H, D)
-    if first_only:
-        return mixed
-    return mixed.index_select(0, batch.sequences * longest + batch.positions)
+    window = {"window_size_left": reach, "window_size_right": reach}
+    return torch.ops.aten._flash_attention_forward(
+        q, k, v, query_bounds, batch.bounds, longest_query, longest, rate, False, False, **window
+    )[0]
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stance.model.attention import attend, attention
-from stance.model.kernels import Embedding, Linear, dropout, products_pay
+from stance.model.kernels import Embedding, Linear, dropout, flash_attention, products_pay, suits_flash
 from stance.model.packed import Packed
 
 
@@ -114,7 +114,12 @@ class ModernBertLayer(nn.Module):
 
         q, k, v = self.qkv(self.attention_norm(x)).unflatten(1, (3, self.config.heads, -1)).unbind(1)
         q, k = rotate(q, *turn), rotate(k, *turn)
-        attended = attention(q, k, v, batch, rate) if window is None else window_attention(q, k, v, window, rate)
+        if window is None:
+            attended = attention(q, k, v, batch, rate)
+        elif suits_flash(q):  # under a mask, a GPU would plan each new shape for a long time
+            attended = flash_attention(q, k, v, batch, rate, self.config.reach)
+        else:
+            attended = window_attention(q, k, v, window, rate)
         x = x + dropout(self.attention_out(attended.flatten(1)), rate)
 
         hidden, gate = self.up(self.norm(x)).chunk(2, -1)
@@ -150,7 +155,9 @@ class ModernBert(nn.Module):
 
         x = self.final_norm(x)  # (T, C)
         if config.pools_by_mean:
-            sums = x.new_zeros(len(batch.lengths), config.width).index_add(0, batch.sequences, x)
+            sums = x.new_zeros(len(batch.lengths) + 1, config.width).index_add(0, batch.sequences, x)[
+                :-1
+            ]  # less filler
             return sums / batch.bounds.diff()[:, None]
         return batch.first_tokens(x)
 

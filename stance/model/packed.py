@@ -5,8 +5,11 @@ attention, and the head that reads each sequence's first token, need to know whe
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from torch import Tensor
+
+from stance.model.groups import Groups, make_groups
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,12 @@ class Packed:
     segments: Tensor  # (T,) 0 in the first of the pair, 1 in the second
     bounds: Tensor  # (B + 1,) sequence b is tokens bounds[b]:bounds[b + 1]
     lengths: list[int]  # (B,) kept on the host, so that reading them never waits for a GPU
+    keys: list[bytes]  # (B,) equal only for equal sequences
+    has_few_shapes: bool = False  # T is then rounded up with filler, which lies after the last sequence and is not read
+
+    @cached_property
+    def groups(self) -> Groups:
+        return make_groups(self.lengths, len(self.ids), self.ids.device, self.has_few_shapes)
 
     @property
     def sequences(self) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from stance.model import kernels
+from stance.model.deberta import DebertaLayer
 from stance.model.encoder import Encoder
 from stance.model.hardware import DTYPES, Hardware, has_bf16
 
@@ -29,7 +30,10 @@ class PackedLinear(nn.Module):
 
 
 def prepared(model: Encoder, hardware: Hardware) -> Encoder:
-    """The model itself where this gains nothing. Otherwise a copy, which shares its weights."""
+    """It is never trained again. Where packing pays, the result is a copy, which shares its weights."""
+    for layer in model.layers:
+        if isinstance(layer, DebertaLayer):
+            layer.remembered = {}
     pays = {"fp32": kernels.AS_CONVOLUTION, "bf16": has_bf16(hardware.device), "fp16": False}
     if hardware.device.type != "cpu" or not pays[hardware.precision] or not torch.backends.mkldnn.is_available():
         return model

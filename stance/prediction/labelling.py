@@ -2,11 +2,15 @@
 
 import hashlib
 import re
+from array import array
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, count, islice
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from stance.config import Reading, options_for
 from stance.console import progress_bar, silenced
@@ -24,6 +28,7 @@ from stance.prediction.warnings import cut_texts
 from stance.scoring.pooling import Prediction
 
 BLOCK_CHARACTERS = 16  # for each token of a micro-batch: about four micro-batches in a block
+REMEMBERED_PAIRS = 20_000
 LabelledRow = dict[str, Any]
 
 
@@ -61,7 +66,13 @@ class Labeller:
             self.columns.insert(len(self.pairs.header), self.free_name(f"{PREFIX}query"))
         self.columns.append(self.free_name(SEEN))
         self.takes_query = lru_cache(maxsize=4096)(predictor.takes_query)
+        self.row_hashes, self.pair_hashes = array("Q"), array("q")  # of each input row, and each usable pair
         self.total, self.fingerprint = self.survey()
+        hashes, counts = np.unique(self.pair_hashes, return_counts=True)
+        self.repeated, self.pair_hashes = set(hashes[counts > 1].tolist()), array("q")
+        self.predict_repeated = lru_cache(maxsize=REMEMBERED_PAIRS)(
+            lambda query, text: self.predict([Pair("", [], query, text, "")])[0]
+        )
 
     def hides_its_query(self) -> bool:
         """Whether a reader of the labelled file would take another of its columns for the query."""
@@ -79,13 +90,27 @@ class Labeller:
         self.columns, self.repeats_query = self.first_columns, False
 
     def each_pair(self, checksum: Any = None) -> Iterator[Pair]:
-        """A row meets all its queries before the next is read."""
-        for pair in self.pairs:
+        """A row meets all its queries before the next is read. Later passes must agree with the survey's."""
+        number = -1
+        for number, pair in enumerate(self.pairs):
+            own = digest(pair.reason, *pair.cells)
             if checksum:
-                checksum.update(digest(pair.reason, *pair.cells).encode())
+                checksum.update(own.encode())
+                self.row_hashes.append(int(own, 16))
+            elif number >= len(self.row_hashes) or self.row_hashes[number] != int(own, 16):
+                raise self.changed()
             for query in self.queries or [pair.query]:
                 too_long = not pair.reason and not self.takes_query(query)
                 yield pair._replace(query=query, reason="query-too-long" if too_long else pair.reason)
+        if number + 1 < len(self.row_hashes):
+            raise self.changed()
+
+    def changed(self) -> InputError:
+        return InputError(
+            f"{self.pairs.stream.name} changed while it was being labelled. No changed row was written: undo "
+            f"the change, "
+            "and the same command goes on; or give --overwrite"
+        )
 
     def survey(self) -> tuple[int, str]:
         """How many rows there will be, and a hash of the input."""
@@ -95,6 +120,7 @@ class Labeller:
         for pair in self.each_pair(checksum):
             reasons[pair.reason] += 1
             first.setdefault(pair.reason, pair.where)
+            self.pair_hashes.append(hash((pair.query, pair.text)))
             if not pair.reason and known is not None and digest(pair.query) not in seen:
                 new += 1
         total, usable = reasons.total(), reasons.pop("", 0)
@@ -118,30 +144,43 @@ class Labeller:
 
     def blocks(self, done: int = 0) -> Iterator[list[Pair]]:
         """Where they end depends on the rows alone, so resuming and the number of processes change no batch."""
-        checksum = hashlib.sha256(digest(*self.pairs.header).encode())
         budget, block, size = (
             BLOCK_CHARACTERS * self.predictor.hardware.token_budget(self.predictor.model.config),
             [],
             0,
         )
-        for pair in islice(self.each_pair(checksum), done, None):
+        for pair in islice(self.each_pair(), done, None):
             block.append(pair)
             size += len(pair.query) + len(pair.text) + 20
             if size >= budget:
                 yield block
                 block, size = [], 0
-        if checksum.hexdigest() != self.fingerprint:
-            raise InputError(f"{self.pairs.stream.name} changed while it was being labelled. Label it anew")
         if block:
             yield block
 
     def label_block(self, pairs: list[Pair]) -> Block:
-        documents = [Document(str(n), p.query, p.text, where=p.where) for n, p in enumerate(pairs) if not p.reason]
+        """A pair that repeats is read once, and alone, so that its figures do not depend on where a sitting began."""
+        is_repeated = [hash((pair.query, pair.text)) in self.repeated for pair in pairs]
+        once = iter(self.predict([p for p, again in zip(pairs, is_repeated, strict=True) if not (p.reason or again)]))
+        rows, cut = [], 0
+        for pair, again in zip(pairs, is_repeated, strict=True):
+            prediction = None
+            if not pair.reason:
+                prediction, was_cut = self.predict_repeated(pair.query, pair.text) if again else next(once)
+                cut += was_cut
+            rows.append(self.row(pair, prediction))
+        return Block(rows, cut)
+
+    def predict(self, pairs: list[Pair]) -> list[tuple[Prediction, bool]]:
+        """With whether each was cut."""
+        documents = [Document(str(n), pair.query, pair.text, where=pair.where) for n, pair in enumerate(pairs)]
         with library_call(quiet=True):
             passages = self.predictor.passages(documents)
             predictions = Predictions(self.predictor, documents, passages)
-        rows = [self.row(pair, None if pair.reason else predictions[str(n)]) for n, pair in enumerate(pairs)]
-        return Block(rows, 0 if self.predictor.settings.chunk else len(cut_texts(documents, passages)))
+        return [
+            (replace(predictions[d.id], chunks=[]), not self.predictor.settings.chunk and bool(cut_texts([d], [own])))
+            for d, own in zip(documents, passages, strict=True)
+        ]
 
     def row(self, pair: Pair, prediction: Prediction | None) -> LabelledRow:
         values: list[Any] = [None] * (2 + len(self.predictor.labels))

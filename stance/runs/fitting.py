@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from stance.auditing.ballots import ballots_of
 from stance.console import note
@@ -21,6 +22,7 @@ from stance.scoring.personal import Departure
 from stance.scoring.pooling import Prediction
 from stance.scoring.references import Figures
 from stance.training.features import Features
+from stance.training.frozen_half import can_keep_lower_half, keep_lower_half
 from stance.training.head import FittedHead, fit_head, soften_head, summed_targets
 from stance.training.log import EpochLog, best_epoch
 from stance.training.loop import fine_tune
@@ -52,7 +54,7 @@ def fit(plan: Plan, start: OpenRun | Features, predicts_test: bool = False, stud
             Fitted(head.losses, head), plan, lambda ids: [head.probabilities(start[id]) for id in ids], predicts_test
         )
 
-    run, settings, features = start, plan.settings, None
+    run, settings, features, kept = start, plan.settings, None, dict[bytes, Tensor]()
     for weight in weights_to_try(plan):
         if weight < run.state.machine_weight:  # a resumed run is past this one
             continue
@@ -61,9 +63,14 @@ def fit(plan: Plan, start: OpenRun | Features, predicts_test: bool = False, stud
                 break
             run.start_again(plan, weight)
         own, state = with_machine_weight(plan, weight), run.state
+        keeps = can_keep_lower_half(plan, state.model, run.ranks) and state.step < own.steps
+        if keeps:
+            keep_lower_half(state.model, kept)
         if settings.fit_head and not state.log:
             features = features or run.features(plan.passages_to_learn)
             run.keep_head(run.ranks.on_rank_zero(partial(head_for, own, features)))
+        elif keeps and not kept:
+            run.features(plan.passages_to_learn)
         if settings.soften_head and state.step == 0:
             soften_head(state.model)
         examples: list[Any] = own.examples
@@ -80,6 +87,7 @@ def fit(plan: Plan, start: OpenRun | Features, predicts_test: bool = False, stud
         by_chunk = chunk_probabilities(run.best_model, [plan.passages[id] for id in ids], run.hardware)
         return check_numbers(by_chunk, run.hardware.precision)
 
+    kept.clear()
     best = best_epoch(run.state.earlier + run.state.log)
     return run.ranks.on_rank_zero(lambda: complete(Fitted(best), plan, read, predicts_test))
 

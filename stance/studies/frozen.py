@@ -36,8 +36,9 @@ class FrozenEncoder:
             share_read = sum(lengths[:TIMED_PASSAGES]) / sum(lengths)
             seconds = (time.monotonic() - began) * (study_size / share_read - 1)
             note(f"at this rate, expect the study to take {duration(seconds)} to read, and then a little for each run")
-        rest = sorted(range(TIMED_PASSAGES, len(in_order)), key=lengths.__getitem__)
-        self.summaries[rest] = read_passages(self.model, [in_order[row] for row in rest], hardware, as_summaries=True)
+        self.summaries[TIMED_PASSAGES:] = read_passages(
+            self.model, in_order[TIMED_PASSAGES:], hardware, as_summaries=True
+        )
 
     def features(self, seed: int) -> Features:
         model = self.model if self.has_pooler else load_encoder(self.base, self.labels, seed).to(self.hardware.device)

@@ -1,7 +1,7 @@
 """What a frozen encoder makes of each passage, read once. Shapes: P passages, M of them one document's; C features."""
 
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
@@ -32,11 +32,10 @@ def as_features(rows: np.ndarray, passages: Passages) -> Features:
 
 
 def read_features(model: Encoder, passages: Passages, hardware: Hardware, ranks: Ranks) -> Features:
-    """The shortest go first, so that a batch's are alike, and the processes share them out."""
-    in_order = [passage for chunks in passages.values() for passage in chunks]
-    by_length = sorted(range(len(in_order)), key=lambda row: len(in_order[row].ids))
-    summaries = read_passages(model, [in_order[row] for row in ranks.shard(by_length)], hardware, as_summaries=True)
+    """The processes share the passages out."""
+    in_order = list(chain(*passages.values()))
+    summaries = read_passages(model, ranks.shard(in_order), hardware, as_summaries=True)
     rows = np.empty((len(in_order), model.classifier.in_features), dtype=np.float32)
     for rank, shard in enumerate(ranks.gather(features_of(model, summaries, hardware))):
-        rows[by_length[rank :: ranks.world_size]] = shard
+        rows[rank :: ranks.world_size] = shard
     return as_features(rows, passages)

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from stance.config import Recipe
 from stance.errors import Diverged
-from stance.model.batching import micro_batches, pack, to_device
+from stance.model.batching import micro_batches, pack
 from stance.model.encoder import Encoder
+from stance.model.groups import to_device
 from stance.model.hardware import Hardware
 from stance.model.inference import chunk_probabilities
 from stance.scoring.pooling import weighted_mean
@@ -77,7 +78,7 @@ def add_gradient(wrapped: Encoder, state: State, batch: list[Example], hardware:
     targets = np.stack([example.target for example in mine])
 
     total = torch.zeros((), device=hardware.device)
-    for part in micro_batches(passages, hardware.token_budget(state.model.config)):
+    for part in micro_batches(passages, hardware.token_budget(state.model.config, passages)):
         with ranks.accumulating(wrapped, last=part.stop == len(mine)):
             with hardware.autocast():
                 logits = wrapped(pack(passages[part], hardware.device))  # (B, K)

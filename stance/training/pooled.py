@@ -12,8 +12,9 @@ from torch import Tensor
 
 from stance.config import Recipe
 from stance.data.documents import Document
-from stance.model.batching import micro_batches, pack, runs_within, to_device
+from stance.model.batching import micro_batches, pack, runs_within
 from stance.model.encoder import Encoder
+from stance.model.groups import to_device
 from stance.model.hardware import Hardware
 from stance.text.passages import Passage
 from stance.training.distributed import Ranks

@@ -1,5 +1,6 @@
 from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
 import torch
 
@@ -8,7 +9,7 @@ from stance.model import inference
 from stance.model.hardware import Hardware, choose_hardware
 from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder
-from tests.helpers import CPU, random_passages
+from tests.helpers import CPU, FP32, random_passages
 
 
 @pytest.mark.parametrize(
@@ -44,3 +45,11 @@ def test_the_bar_is_not_half_full_when_the_short_half_is_read(model, monkeypatch
     chunk_probabilities(load_encoder(model, 3, 0), [random_passages([5, 5, 45, 45])], Hardware(CPU, "fp32", 50))
     updates = progress_bar.return_value.__enter__.return_value.update.call_args_list
     assert progress_bar.call_args.args[1] == 100 and [call.args[0] for call in updates] == [10, 45, 45]
+
+
+def test_a_passage_that_repeats_is_read_once_and_each_keeps_its_place(model):
+    encoder, sizes, passages = load_encoder(model, 3, 0), [], random_passages([30, 5, 12])
+    alone = np.concatenate([chunk_probabilities(encoder, [[passage]], FP32)[0] for passage in passages])
+    encoder.register_forward_pre_hook(lambda _, inputs: sizes.extend(inputs[0].lengths))
+    assert chunk_probabilities(encoder, [passages * 3], FP32)[0] == pytest.approx(np.tile(alone, (3, 1)), abs=1e-6)
+    assert sizes == [5, 12, 30]

@@ -33,8 +33,8 @@ def equation(q, k, v, rate):
 
 @pytest.mark.parametrize("rate", [0.0, 0.3])
 def test_the_cpus_attention_equals_the_equation_under_the_same_mask(rate):
-    inputs, found = [torch.randn(2, 9, 8, requires_grad=True) for _ in range(3)], []
-    for form in (equation, attend_in_one):
+    inputs, found = [torch.randn(1, 2, 9, 8, requires_grad=True) for _ in range(3)], []
+    for form in (equation, lambda q, k, v, rate: attend_in_one(q, k, v, None, rate)):
         torch.manual_seed(0)
         out = form(*inputs, rate)
         found.append((out, torch.autograd.grad(out.square().sum(), inputs)))
@@ -47,24 +47,33 @@ def test_attention_by_products_equals_the_equation(length, training, monkeypatch
     monkeypatch.delattr(F, "scaled_dot_product_attention")
     torch.manual_seed(0)
     inputs = torch.randn(3, 5, length, 8, requires_grad=training)
-    assert_close(attend_in_one(*inputs, 0.0), equation(*inputs, 0.0))
+    assert_close(attend_in_one(*inputs, None, 0.0), equation(*inputs, 0.0))
 
 
 def test_training_without_dropout_keeps_no_weights_of_a_long_sequence(monkeypatch):
     monkeypatch.setattr(kernels, "products_pay", lambda q: True)
     kept = []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.numel()) or x, lambda x: x):
-        attend_in_one(*torch.randn(3, 2, 520, 8, requires_grad=True), 0.0)
+        attend_in_one(*torch.randn(3, 1, 2, 520, 8, requires_grad=True), None, 0.0)
     assert max(kept) < 520 * 520
 
 
-@pytest.mark.parametrize("queries", [41, 3])
-def test_padded_attention_equals_attention_sequence_by_sequence(queries):
-    batch = pack(random_passages([9, 30, 2]), CPU)
-    inputs = [torch.randn(n, 2, 8, requires_grad=True) for n in (queries, 41, 41)]
-    padded, plain = kernels.padded_attention(*inputs, batch, 0.0), attention(*inputs, batch, 0.0)
-    assert_close(padded, plain)
-    assert_close(torch.autograd.grad(padded.square().sum(), inputs), torch.autograd.grad(plain.square().sum(), inputs))
+@pytest.mark.parametrize("lengths", [[9, 30, 2], [9, 300, 2, 120, 100, 9, 500, 31], [400, 500], [7]], ids=str)
+@pytest.mark.parametrize("first_only, few_shapes", [(False, False), (True, False), (False, True), (True, True)])
+def test_attention_in_groups_equals_attention_sequence_by_sequence(lengths, first_only, few_shapes, monkeypatch):
+    monkeypatch.setattr(kernels, "AS_CONVOLUTION", few_shapes)
+    batch, size = pack(random_passages(lengths), CPU), sum(lengths)
+    q, k, v = inputs = [
+        torch.randn(n, 2, 8, requires_grad=True)
+        for n in (len(lengths) if first_only else len(batch.ids), *[len(batch.ids)] * 2)
+    ]
+    parts = zip(
+        q[:size].split(1 if first_only else lengths), k[:size].split(lengths), v[:size].split(lengths), strict=True
+    )
+    plain = torch.cat([equation(*(x.transpose(0, 1) for x in part), 0.0).transpose(0, 1) for part in parts])
+    grouped = attention(q, k, v, batch, 0.0)[:size]
+    assert_close(grouped, plain)
+    assert_close(*(torch.autograd.grad(out.square().sum(), inputs) for out in (grouped, plain)), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("queries", [41, 3])
@@ -73,7 +82,7 @@ def test_torch_accepts_our_call_of_its_flash_kernel(queries, monkeypatch):
     monkeypatch.setattr(kernels, "has_flash_attention", lambda device: True)
     batch = pack(random_passages([9, 30, 2]), torch.device("meta"))
     inputs = [torch.empty(n, 2, 8, device="meta", dtype=torch.bfloat16, requires_grad=True) for n in (queries, 41, 41)]
-    out = kernels.fused_attention(*inputs, batch, 0.1)
+    out = attention(*inputs, batch, 0.1)
     assert out.shape == (queries, 2, 8) and "FlashAttention" in out.grad_fn.name()
     assert [g.shape for g in torch.autograd.grad(out.sum(), inputs)] == [x.shape for x in inputs]
 

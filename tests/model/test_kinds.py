@@ -4,22 +4,26 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import nn
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from stance.errors import InputError
-from stance.model import deberta, modernbert
+from stance.model import modernbert
 from stance.model.batching import pack
 from stance.model.hardware import Hardware
-from stance.model.kernels import padded_attention
 from stance.model.modernbert import read_modernbert_config
 from stance.model.pretrained import load_encoder, save_weights
+from stance.training.loop import vote_loss
 from tests.helpers import (
     CPU,
+    FP32,
     edit_json,
     gradient,
     random_examples,
@@ -30,38 +34,65 @@ from tests.helpers import (
     tiny_model,
 )
 
-
-@pytest.mark.parametrize("first_only", [False, True])
-def test_debertas_attention_for_a_gpu_equals_that_by_sequence(first_only):
-    batch = pack(random_passages([9, 40, 2, 21, 33, 9]), CPU)
-    inputs = [torch.randn(n, 2, 8, requires_grad=True) for n in (6 if first_only else 114, 114, 114)]
-    tables = [torch.randn(2, 11, 8, requires_grad=True) for _ in range(2)]
-    far, found = (*tables, torch.randint(11, (40, 40))), []
-    for form in (deberta.by_sequence, deberta.by_length):
-        out = form(*inputs, far, batch, 0.0)
-        found.append((out, torch.autograd.grad(out.square().sum(), inputs + tables)))
-    assert_close(*found, atol=1e-4, rtol=1e-4)
+KINDS = ["bert", "roberta", "distilbert", "deberta-v2", "modernbert"]
 
 
-@pytest.mark.parametrize("kind", ["deberta-v2", "modernbert"])
-def test_off_the_cpu_the_operations_do_not_grow_with_the_sequences(kind, tmp_path, monkeypatch):
-    """On the meta device, which takes the GPU's way, and on which nothing can be read back."""
+class Operations(TorchDispatchMode):
+    """Each one's name, and its tensors' shapes, devices and number formats."""
 
-    class Count(torch.overrides.TorchFunctionMode):
-        calls = 0
+    def __init__(self):
+        super().__init__()
+        self.calls = []
 
-        def __torch_function__(self, function, _, arguments=(), options=None):
-            self.calls += 1
-            return function(*arguments, **options or {})
+    def __torch_dispatch__(self, function, _, arguments=(), options=None):
+        result = function(*arguments, **options or {})
+        self.calls.append((str(function), [x for x in tree_leaves((arguments, result)) if torch.is_tensor(x)], options))
+        return result
 
-    monkeypatch.setattr(modernbert, "attention", padded_attention)
-    model, counts = load_encoder(tiny_model(tmp_path, kind), 3, 0).to("meta").eval(), []
-    for copies in (1, 20):
-        batch = pack(random_passages([60, 40, 9] * copies), torch.device("meta"))
-        with Count() as count:
-            assert model(batch).shape == (3 * copies, 3)
-        counts.append(count.calls)
-    assert counts[0] == counts[1]
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_filler_and_groups_change_no_gradient(kind, tmp_path, monkeypatch):
+    folder, examples = tiny_model(tmp_path, kind, dropout=0.0, positions=300), random_examples([12, 250, 2, 19, 130, 7])
+    alone = gradient(folder, examples, Hardware(CPU, "fp32", 1))
+    monkeypatch.setattr("stance.model.batching.compiles_each_shape", lambda device: True)
+    assert_close(gradient(folder, examples, FP32), alone, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_sentences_take_few_operations_of_few_shapes(kind, tmp_path):
+    model, generator, shapes, counts = (
+        load_encoder(tiny_model(tmp_path, kind), 3, 0).eval(),
+        np.random.default_rng(0),
+        [],
+        set(),
+    )
+    for number in range(30):
+        with Hardware(CPU, "bf16").autocast(), torch.no_grad(), Operations() as seen:
+            model(pack(random_passages([64, *generator.integers(20, 60, 29 + number % 3)]), CPU))
+        shapes += [(name, *(x.shape for x in tensors)) for name, tensors, _ in seen.calls if "mm" in name]
+        counts.add(len(seen.calls))
+    assert max(counts) < 500 and len(set(shapes)) < 45
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("way", ["flash", "groups", "mps"])
+def test_off_the_cpu_every_tensor_is_on_the_device_and_none_is_float64(kind, way, tmp_path, monkeypatch):
+    """On the meta device, which takes a GPU's way, and on which nothing can be read back."""
+    monkeypatch.setattr("stance.model.kernels.has_flash_attention", lambda device: way == "flash")
+    monkeypatch.setattr("stance.model.batching.compiles_each_shape", lambda device: way == "mps")
+    model, counts = load_encoder(tiny_model(tmp_path, kind, positions=300), 3, 0), []
+    model.to("meta", torch.bfloat16 if way == "flash" else torch.float32)
+    for copies in (2, 20):
+        model.zero_grad()
+        batch = pack(random_passages([260, 140, 9] * copies), torch.device("meta"))
+        with Operations() as seen:
+            vote_loss(model(batch), torch.ones(3 * copies, 3, device="meta")).backward()
+        for name, tensors, _ in seen.calls:
+            assert "_to_copy" in name or len({x.device for x in tensors if x.ndim}) <= 1, name
+            assert not any(x.is_meta and x.dtype == torch.float64 for x in tensors), name
+        counts.append(len(seen.calls))
+    windows = {options.get("window_size_left") for name, _, options in seen.calls if "flash_attention_forward" in name}
+    assert counts[0] == counts[1] and (8 in windows) == (kind == "modernbert" and way == "flash")
 
 
 @pytest.mark.parametrize("by_products", [False, True])

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import stance
+from stance.model.bert import Bert
 from stance.prediction import labelled_file, labelling
 from stance.text import sentences
 from tests.helpers import CUES, edit_json, python, read_csv, read_jsonl, tiny_rows, write_jsonl
@@ -170,3 +171,24 @@ def test_a_classifier_travels_as_its_folders_name(checkpoint, tmp_path):
     edit_json(folder / "run.json", lambda record: record["best"].update(val_loss=9.0))
     with pytest.raises(stance.InputError, match="another run"):
         pickle.loads(sent)
+
+
+def test_a_text_that_repeats_far_apart_is_read_once(checkpoint, monkeypatch):
+    real, read, rows = Bert.summaries, [], tiny_rows(20)
+    monkeypatch.setattr(Bert, "summaries", lambda self, batch: read.extend(batch.keys) or real(self, batch))
+    found = list(stance.label(checkpoint, rows * 3, micro_batch_tokens=32))
+    assert found == found[:20] * 3 and len(read) == len(set(read))
+
+
+def test_an_edit_that_is_undone_leaves_no_edited_row(command, whole, run, data, tmp_path, monkeypatch):
+    command[2] = mine = shutil.copy(data, tmp_path / "mine.jsonl")
+    edited, real = (
+        [row | {"text": "Edited."} if n > 25 else row for n, row in enumerate(tiny_rows())],
+        labelling.Labeller.blocks,
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(labelled_file, "SYNC_EVERY_SECONDS", 0)
+        patch.setattr(labelling.Labeller, "blocks", lambda *a: write_jsonl(mine, edited) and real(*a))
+        assert "undo the change" in run(*command, status=2).err
+    shutil.copy(data, mine)
+    assert "resuming" in run(*command).err and command[-1].read_bytes() == whole

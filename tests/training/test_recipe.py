@@ -18,7 +18,7 @@ import stance
 from stance.config import MULTILINGUAL, Settings
 from stance.data.documents import Document
 from stance.model.batching import pack
-from stance.model.deberta import Deberta
+from stance.model.deberta import Deberta, DebertaLayer
 from stance.model.hardware import Hardware
 from stance.model.pretrained import load_encoder
 from stance.scoring.calibration import softmax
@@ -169,7 +169,7 @@ def test_a_frozen_lower_half_stays_and_all_above_it_moves(data, run, tmp_path, k
 def test_transformers_gives_our_probabilities_in_the_recorded_order_and_temperature(
     best, run, tmp_path, recipe, format
 ):
-    run("train", *best, "--recipe", recipe, "--out", tmp_path)
+    run("train", *best, "--recipe", recipe, "--no-words", "--out", tmp_path)
     record, query, text = record_of(tmp_path), "plan 1?", "The town is very good."
     assert record["format"] == format and record["text_first"] and record["temperature"] != 1
     logits = AutoModelForSequenceClassification.from_pretrained(tmp_path)(
@@ -204,8 +204,8 @@ def test_quick_reads_each_passage_once_and_leaves_the_encoder_alone(best, run, t
 
 @pytest.mark.parametrize("more", [[], ["--pool-logits"], ["--recipe", "quick"]])
 def test_the_recorded_loss_is_evals_and_calibration_never_raises_it(best, run, tmp_path, more):
-    run("train", *best, *more, "--no-calibrate", "--out", tmp_path / "raw")
-    run("train", *best, *more, "--out", tmp_path / "calibrated")
+    run("train", *best, *more, "--no-words", "--no-calibrate", "--out", tmp_path / "raw")
+    run("train", *best, *more, "--no-words", "--out", tmp_path / "calibrated")
     raw, calibrated = (
         stance.evaluate(tmp_path / name, split="val", precision="fp32") for name in ("raw", "calibrated")
     )
@@ -245,7 +245,7 @@ def test_balance_gives_a_rare_label_its_share_of_the_loss(model, run, tmp_path):
 
 
 def test_a_study_takes_a_recipe_and_compares_before_the_temperature(best, run, tmp_path):
-    command = ["study", *best, "--recipe", "quick", "--seed", 1, "--json", "--out"]
+    command = ["study", *best, "--recipe", "quick", "--no-words", "--seed", 1, "--json", "--out"]
     found, raw = (json.loads(run(*command, tmp_path / name, name).out) for name in ("--calibrate", "--no-calibrate"))
     assert [(r["approach"], r["chunk"]) for r in found["runs"]] == [
         (a, True) for a in ("baseline", "baseline-matched", "soft")
@@ -271,6 +271,8 @@ def test_one_line_points_to_best_and_another_language_to_another_start(flags, ru
         "best",
         "--language",
         "it",
+        "--model",
+        "deberta-nli",
         "--out",
         tmp_path / "b",
         status=2,
@@ -299,3 +301,14 @@ def test_multi_and_soft_fit_the_same_last_layer(best, run, tmp_path):
     for approach in ("multi", "soft"):
         run("train", *best, "--recipe", "quick", "--approach", approach, "--out", tmp_path / approach)
     assert_close(*(load_encoder(tmp_path / name, 3).classifier.state_dict() for name in ("multi", "soft")))
+
+
+def test_the_frozen_half_reads_each_passage_once_and_changes_no_loss(best, run, tmp_path, monkeypatch):
+    real, read = DebertaLayer.forward, []
+    monkeypatch.setattr(DebertaLayer, "forward", lambda self, x, *a, **k: read.append(len(x)) or real(self, x, *a, **k))
+    run("train", *best, "--out", tmp_path / "kept")
+    with_kept = sum(read)
+    monkeypatch.setattr("stance.training.frozen_half.MOST_KEPT_BYTES", 0)
+    run("train", *best, "--out", tmp_path / "plain")
+    assert_holds(*(read_jsonl(tmp_path / name / "log.jsonl") for name in ("kept", "plain")), within=1e-4)
+    assert with_kept < 0.75 * (sum(read) - with_kept)
