@@ -5,6 +5,7 @@ torch is imported late, because `audit` never needs it.
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -68,6 +69,7 @@ from stance.reports.shares_page import shares_figure, shares_report
 from stance.reports.study_files import write_study_files
 from stance.reports.terminal import show_columns, show_short_audit
 from stance.runs.checkpoint import LOG, RUN, check_ours, read_finished_run
+from stance.runs.editions import load_as_recorded, record_at
 from stance.runs.presets import settings_for, source_of, warn_of_idle_options, warn_of_language
 from stance.runs.record import RunRecord, goes_beyond_the_paper, recorded_settings
 from stance.runs.teacher import with_teacher
@@ -80,6 +82,7 @@ if TYPE_CHECKING:
     from stance.prediction.classifier import Classifier
     from stance.prediction.labelling import Labeller
 
+TRAINING = threading.RLock()  # dropout draws from the process's one generator, so threads train in turn
 WHO_VOTED = (
     "needs to know who voted. Give --annotator-column NAME or, "
     "if each column of votes is one person's, --columns-are-annotators"
@@ -154,9 +157,11 @@ def train_in_full(data: Data, out: AnyPath, options: TrainOptions) -> RunRecord:
         from stance.training.distributed import join_ranks
 
         hardware, overwrite = choose_hardware(settings), options.get("overwrite", False)
-        with join_ranks(hardware.device) as ranks:
+        with TRAINING, join_ranks(hardware.device) as ranks:
             settings = ranks.on_rank_zero(lambda: settings)  # another node cannot see which edition of a recipe it is
-            corpus, splits = ranks.on_rank_zero(lambda: training_data(settings, table))
+            corpus, splits = ranks.on_rank_zero(
+                lambda: training_data(settings, table, None if overwrite else out / RUN)
+            )
             record = run_experiment(settings, corpus, splits, out, hardware, overwrite, ranks)
         if (
             settings.data is not None
@@ -226,7 +231,9 @@ def evaluate_in_full(
         else:
             folder = as_path(checkpoint, "the checkpoint")
             record = read_finished_run(folder)
-        source, table = source_of(data)
+        source, table = source_of(
+            data, options.get("records") or (recorded_settings(record).records if split else None)
+        )
         joined = options.get("join") or recorded_settings(record).join
         inputs = [source, record["data"]["source"], joined, folder / LOG]
         predictions = output_file("--predictions", options.get("predictions"), (".jsonl", ".csv"), inputs)
@@ -421,8 +428,12 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
         warn_of_language(settings, (run.model for run in grid))
         warn_of_idle_options(settings, options)
         warn_of_grid(settings, grid)
-        corpus, splits = training_data(most_demanding(grid[0].split_settings(settings), grid), table)
-        with locked(out):
+        corpus, splits = training_data(
+            most_demanding(grid[0].split_settings(settings), grid),
+            table,
+            None if options.get("overwrite") else out / STUDY,
+        )
+        with TRAINING, locked(out):
             results, tested = conduct_study(settings, grid, corpus, splits, out, options.get("overwrite", False))
             write_study_files(results, tested, settings.data, corpus, out)
         review = ", review.csv and " if results["folds"] else " and "
@@ -430,8 +441,8 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
         return results
 
 
-def training_data(settings: Settings, table: Table | None) -> tuple[Corpus, Splits]:
-    corpus = load_corpus(settings, table)
+def training_data(settings: Settings, table: Table | None, record: Path | None) -> tuple[Corpus, Splits]:
+    corpus = load_as_recorded(settings, table, record_at(record))
     if settings.teacher and corpus.documents:
         corpus = with_teacher(corpus, settings)
     if settings.cross_fit:

@@ -106,6 +106,12 @@ class Reading(Flags):
 
     query_column: str | None = flag(None, "the column that holds the query", metavar="NAME")
     text_column: str | None = flag(None, "the column that holds the text", metavar="NAME")
+    text_columns: list[str] | None = flag(
+        None, "columns that together are the text", nargs="+", metavar="NAME", format=4
+    )
+    records: str | None = flag(
+        None, "the rows are the list in this field of each JSON record", metavar="FIELD", format=4
+    )
     vote_columns: list[str] | None = flag(None, "the columns that hold votes", nargs="+", metavar="NAME")
     count_columns: list[str] | None = flag(None, "columns that each count or mark one label", nargs="+", metavar="NAME")
     id_column: str | None = flag(None, "the column that holds the document's id", metavar="NAME")
@@ -134,6 +140,8 @@ class Reading(Flags):
         super().__post_init__()
         if self.query is not None and self.query_column is not None:
             raise InputError("give --query or --query-column, not both")
+        if self.text_column and self.text_columns:
+            raise InputError("give --text-column or --text-columns, not both")
         if self.vote_columns and self.count_columns:
             raise InputError("give --vote-columns or --count-columns, not both")
         for name, form in {"skip": "COLUMN=PATTERN", "map_labels": "OLD=NEW"}.items():

@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import sys
-import tempfile
+import uuid
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -23,6 +23,27 @@ LOCK = ".stance.lock"
 PARTIAL = ".stance-partial"
 MAX_UNPACKED_BYTES = 500_000_000
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # what some clusters' file systems answer
+
+
+TO_TEXT, TO_CSV = "Save it as plain text (.txt, UTF-8)", "Save it as CSV (UTF-8)"
+FOREIGN_KINDS = {
+    (
+        ".docx",
+        ".doc",
+        ".rtf",
+        ".odt",
+    ): f"a Word document. {TO_TEXT}, with a file for each article, as pandoc -t plain does",
+    (".pdf",): f"a PDF. {TO_TEXT}, as pdftotext does",
+    (".sav", ".zsav", ".por"): f"an SPSS file. {TO_CSV}, from SPSS or with R's haven",
+    (".sas7bdat", ".rds", ".rdata"): f"a SAS or R file. {TO_CSV} from that program",
+}
+
+
+def how_to_convert(path: Path) -> str:
+    """Empty unless it is of a kind that we know and do not read."""
+    return next(
+        (f"{path} is {words}" for suffixes, words in FOREIGN_KINDS.items() if path.suffix.lower() in suffixes), ""
+    )
 
 
 def is_utf8(name: str) -> bool:
@@ -41,6 +62,8 @@ def read_text(path: Path, encoding: str) -> str:
 @contextmanager
 def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
     """Whatever goes wrong while it is read is said in words."""
+    if way_out := how_to_convert(path):
+        raise InputError(way_out)
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(0 if str(path) == "-" else path, "rt", encoding=encoding, errors=errors) as file:
@@ -90,7 +113,9 @@ def check_writable(flag: str, path: Path, folder: Path) -> None:
     if not place.is_dir():
         raise InputError(f"{flag} {path}: {place} is a file, not a folder")
     try:
-        os.rmdir(tempfile.mkdtemp(PARTIAL, ".", place))
+        trial = place / f".{uuid.uuid4().hex}{PARTIAL}"  # on Windows, mkdtemp would try again without end
+        trial.mkdir()
+        trial.rmdir()
     except OSError as error:
         raise InputError(f"{flag} {path}: cannot write in {place} ({error.strerror}). Give another place") from error
 
@@ -177,3 +202,9 @@ def locked(folder: Path) -> Iterator[None]:
                 (folder / LOCK).unlink()
                 for path in made:  # only while empty: a refused run leaves nothing behind
                     path.rmdir()
+
+
+def text_lines(path: Path, encoding: str) -> Iterator[str]:
+    """A byte that the encoding lacks becomes a lone surrogate, so that it costs one row and not the file."""
+    with open_text(path, encoding, errors="surrogateescape") as file:
+        yield from file

@@ -23,7 +23,9 @@ class DataFrame(Protocol):
 
 
 AnyPath = str | os.PathLike[str]
-Data = AnyPath | Iterable[Mapping[str, Any]] | DataFrame | None  # a file, a folder, a named set, rows, or the sample
+Data = (
+    AnyPath | Iterable[Mapping[str, Any] | str] | DataFrame | None
+)  # a file, a folder, a named set, rows, or the sample
 Approach = Literal["baseline", "multi", "soft", "disputed", "personal"]
 Options = TypeVar("Options")
 
@@ -31,6 +33,8 @@ Options = TypeVar("Options")
 class ColumnOptions(TypedDict, total=False):
     query_column: str | None
     text_column: str | None
+    text_columns: Sequence[str] | None
+    records: str | None
     vote_columns: Sequence[str] | None
     count_columns: Sequence[str] | None
     id_column: str | None

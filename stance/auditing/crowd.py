@@ -12,7 +12,7 @@ import numpy as np
 from stance.auditing.ballots import ballots_of
 from stance.data.cleaning import Corpus
 from stance.data.documents import Document
-from stance.data.writing import write_rows
+from stance.data.writing import write_for_review
 from stance.errors import InputError, shortened, warn
 from stance.scoring.annotators import Ballots, Consensus, Tallies, dawid_skene, tally
 from stance.scoring.groups import group_leans
@@ -121,4 +121,4 @@ def write_documents(path: Path, crowd: Crowd) -> None:
         raise InputError("there is no consensus on this data for --documents to write. Leave it out")
     columns = ["id", "query", "text", "votes", "majority", "consensus", "consensus_probability"]
     cells = ((d.id, d.query, d.text, list(d.votes), d.majority, label, p) for d, label, p in crowd.least_certain())
-    write_rows(path, columns, (dict(zip(columns, row, strict=True)) for row in cells))
+    write_for_review(path, columns, (dict(zip(columns, row, strict=True)) for row in cells))

@@ -116,8 +116,8 @@ def clean(source: Source, max_words: int, keep_unvoted: bool = False, ignored: C
 
 def check_votes_have_texts(rows: list[Row]) -> None:
     """A text that stands only on the first of its rows, as under a merged cell, must not lose the others' votes."""
-    bare = [row for row in rows if row.votes and row.id and not row.text.strip()]
-    with_text = {(row.id, row.query) for row in rows if row.text.strip()} if bare else set()
+    bare = [row for row in rows if row.votes and row.id and (row.has_title_alone or not row.text.strip())]
+    with_text = {(row.id, row.query) for row in rows if row.text.strip() and not row.has_title_alone} if bare else set()
     ids_with_text = {id for id, _ in with_text}
     for row in bare:
         if (row.id, row.query) in with_text if row.query else row.id in ids_with_text:

@@ -90,7 +90,10 @@ def joined_labels(labels: set[str], kept_whole: Collection[str]) -> dict[str, li
 
 def warn_of_odd_labels(labels: list[str], votes: int) -> None:
     """Labels are whatever the votes say, but these look like slips."""
-    if odd := sorted(LOOKS_MISSING.intersection(labels)):
+    words = {label for label in labels if not re.fullmatch(r"[-+]?[\d.]+", label)} - LOOKS_MISSING
+    if odd := sorted(
+        (LOOKS_MISSING | ({"none"} if words == {"none"} and len(labels) > 2 else set())).intersection(labels)
+    ):
         rules = " ".join(shlex.quote(f"{label}=") for label in odd)
         warn(f"{listed(odd)} is taken as a label. If it stands for a missing vote, give --map-labels {rules}")
     letters = {label: "".join(filter(str.isalnum, label)) for label in labels}

@@ -46,7 +46,7 @@ class Pairs:
                 raise InputError(f"{first.line.where} {not_in(settings.encoding)}")
             detail = f" that can be read: {first.line.where} has the fault {first.reason!r}" if first else ""
             raise InputError(f"{self.stream.name} holds no rows{detail}")
-        self.skip = settings.skip or []
+        self.skip, self.why_not_text = settings.skip or [], ""
         named(sample, [split_pattern(rule)[0] for rule in self.skip], "skip")
         ignored = named(sample, settings.ignore_columns or [], "ignored", "ignore_columns" not in optional)
         sample = with_nested_fields(sample, flagged_names(settings, "text") + flagged_names(settings, "query"))
@@ -73,8 +73,8 @@ class Pairs:
             if not reason:
                 try:
                     query, text = self.reader.query_and_text(table.lines[0].cells if nested else line.cells)
-                except InputError:
-                    reason = "not-text"
+                except InputError as error:
+                    reason, self.why_not_text = "not-text", self.why_not_text or f"{line.where}: {error}"
             if not reason and not text.strip():
                 reason = "no-text"
             if len(text) > MAX_CHARACTERS:
@@ -85,7 +85,7 @@ class Pairs:
 def corpus_stream(data: object, settings: Reading, more_known: Collection[str] = ()) -> Stream:
     known = known_names(settings).union(more_known)
     is_named = isinstance(data, str) and is_named_set(data)
-    stream = named_stream(str(data)) if is_named else open_stream(data, settings.encoding, known)
+    stream = named_stream(str(data)) if is_named else open_stream(data, settings.encoding, known, settings.records)
     return stream if settings.join is None else joined(stream, settings, known)
 
 

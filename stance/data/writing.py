@@ -3,15 +3,17 @@
 import codecs
 import csv
 import io
+import itertools
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from stance.data.formats.own_sheet import CELL_START, FORMULA
 from stance.data.formats.suffixes import is_data_file
-from stance.errors import InputError
-from stance.files import check_writable, replacing
+from stance.errors import InputError, warn
+from stance.files import check_writable, read_json, replacing, sha256_of, write_json
 from stance.options import AnyPath
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -69,3 +71,45 @@ def as_cell(value: object) -> object:
     if not isinstance(value, str) or NUMBER.fullmatch(value):
         return value
     return re.sub(CELL_START + FORMULA, "'", value)
+
+
+def receipt_of(out: Path) -> Path:
+    return out.with_name(f".{out.name}.stance")
+
+
+def write_for_review(
+    path: Path, columns: list[str], rows: Iterable[Mapping[str, object]], may_go_beside: bool = False
+) -> None:
+    """People write notes and votes in such a file. A hidden one says what we last wrote, so that theirs is known."""
+    content = opening_of(path, columns) + b"".join(encoded_row(path, columns, row) for row in rows)
+    earlier = path.read_bytes() if path.is_file() else b""
+    if earlier not in (b"", content) and not is_as_written(path):
+        if not receipt_of(path).exists() and columns_in(earlier) == columns_in(content):  # perhaps an older release's
+            kept = path.replace(unused_name(path))
+            warn(f"{path} was there already, and may hold notes or votes. It is kept as {kept}")
+        elif may_go_beside:
+            theirs, path = path, unused_name(path, content)
+            warn(f"{theirs} has been edited, and stays as it is. The new rows are in {path}")
+        else:
+            raise InputError(
+                f"{path} exists, and may hold notes or votes: it is not as it was written. Give another name"
+            )
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+    write_json(receipt_of(path), {"sha256": sha256_of(path)})
+
+
+def columns_in(content: bytes) -> bytes:
+    return content.partition(b"\n")[0] if content.startswith(codecs.BOM_UTF8) else content[:6]
+
+
+def is_as_written(path: Path) -> bool:
+    with suppress(InputError, OSError):
+        return read_json(receipt_of(path)).get("sha256") == sha256_of(path)
+    return False
+
+
+def unused_name(path: Path, content: bytes | None = None) -> Path:
+    """Or one that holds this very content."""
+    names = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(name for name in names if not name.exists() or (name.is_file() and name.read_bytes() == content))

@@ -73,7 +73,16 @@ def draw_command(source: str | None, by: list[str], size: int, queries: list[str
     ]
     same = {
         name: options[name]
-        for name in ("query_column", "text_column", "ignore_columns", "skip", "encoding", "date_format")
+        for name in (
+            "query_column",
+            "text_column",
+            "text_columns",
+            "records",
+            "ignore_columns",
+            "skip",
+            "encoding",
+            "date_format",
+        )
         if options.get(name)
     }
     flags = {"size": size, "by": by, "query": queries, "checked": sheets} | same | {"out": new_sheet_name()}

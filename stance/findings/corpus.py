@@ -1,7 +1,9 @@
 """A corpus, labelled or not -> arrays with a place for each row. Its texts stay on disk."""
 
+import json
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -11,11 +13,12 @@ import numpy as np
 from stance.config import Reading
 from stance.data.documents import digest, spelling
 from stance.data.formats.cells import as_label, as_shown, plain, spell
-from stance.data.formats.columns import called, named, names_of, refuse, usual_role
+from stance.data.formats.columns import called, flagged_names, named, names_of, refuse, usual_role
 from stance.data.formats.own_sheet import from_cell
 from stance.data.formats.platforms import platform_of
 from stance.data.formats.reshaping import fits, split_pattern
 from stance.data.formats.rows import BLANK, REPEATED_HEADER, Stream, Table
+from stance.data.formats.texts import joined_pieces
 from stance.data.pairs import Pairs, corpus_stream
 from stance.errors import InputError, listed, warn
 from stance.findings.columns import Collector, Column, Term, as_written, getter, periods_of
@@ -53,10 +56,16 @@ class Layout:
         return [name.removeprefix("p_") for name in self.ours if name.startswith("p_")]
 
 
+def reading_of(data: object, settings: Reading) -> Reading:
+    """What `label` wrote is UTF-8, with a record in each row, whatever its input was."""
+    records = None if labelling_options(data) else settings.records
+    return replace(settings, encoding=encoding_of(data, settings.encoding), records=records)
+
+
 def open_corpus(data: object, settings: Reading, queries: Sequence[str] = (), text_names: Sequence[str] = ()) -> Layout:
     """With `queries`, even a labelled file is only texts. `text_names` are those that a sheet was drawn with."""
     data = list(data) if isinstance(data, Iterator) else data
-    settings = replace(settings, encoding=encoding_of(data, settings.encoding))
+    settings = reading_of(data, settings)
     stream = corpus_stream(data, replace(settings, skip=None), {"predicted", "confidence", "reason"})
     if platform_of(stream.table()).is_our_sheet and not our_columns(stream)[1]:
         raise InputError(f"{stream.name} holds the rows to check. Give the corpus first, and this as --checked")
@@ -71,14 +80,16 @@ def open_predicted(
 ) -> Layout:
     """A corpus with a column of labels from any source. `queries` are those that its sheets were drawn for."""
     data = list(data) if isinstance(data, Iterator) else data
-    settings = replace(settings, encoding=encoding_of(data, settings.encoding))
+    settings = reading_of(data, settings)
     stream = corpus_stream(data, settings, {plain(column)})
     if not getter(stream.table(), column):
         raise InputError(
             f"{stream.name} has no column {column!r} for --predicted. It has {listed(stream.header, width=400)}"
         )
     prefix, ours = our_columns(stream)
-    has_text = text_names or settings.text_column or any(usual_role(name) == "text" for name in stream.header)
+    has_text = (
+        text_names or flagged_names(settings, "text") or any(usual_role(name) == "text" for name in stream.header)
+    )
     if ours or not has_text:
         layout = labelled_layout(stream, prefix, ours, settings, labelling_options(data), text_names)
     elif len(queries) > 1:
@@ -91,9 +102,10 @@ def open_predicted(
 
 def text_pairs(stream: Stream, settings: Reading, names: Sequence[str]) -> Pairs:
     """`names` count where no flag names the text, and the corpus has them."""
-    if names and not settings.text_column and all(getter(stream.table(), name) for name in names):
+    if names and not flagged_names(settings, "text") and all(getter(stream.table(), name) for name in names):
         titles = [name for name in stream.header if usual_role(name) == "title" and name not in names]
-        settings = replace(settings, text_column=names[-1], ignore_columns=[*(settings.ignore_columns or []), *titles])
+        texts = list(names[1:] if len(names) > 1 and usual_role(names[0]) == "title" else names)
+        settings = replace(settings, text_columns=texts, ignore_columns=[*(settings.ignore_columns or []), *titles])
     return Pairs(stream, replace(settings, skip=None))
 
 
@@ -109,6 +121,15 @@ def unlabelled_layout(stream: Stream, settings: Reading, queries: Sequence[str],
     table = replace(stream.table(), hidden=pairs.sample.hidden)
     query_column = pairs.roles["query"][0] if "query" in pairs.roles else None
     return Layout(table, items, texts, pairs.text_names, {}, query_column, queries=tuple(queries))
+
+
+def as_first_read(text: str) -> str:
+    """Our CSV guards a text with apostrophes, and holds one that came in pieces as JSON, after any title."""
+    title, gap, body = from_cell(text).rpartition("\n\n")
+    if body.startswith(('["', "[[", "[{")):
+        with suppress(ValueError, RecursionError):
+            body = joined_pieces(json.loads(body)) or body
+    return title + gap + body
 
 
 def labelled_layout(
@@ -153,7 +174,7 @@ def labelled_layout(
     return Layout(
         replace(table, hidden=table.hidden | set(ignored)),
         items,
-        lambda: (from_cell(pair.text) for pair in pairs or ()),
+        lambda: (as_first_read(pair.text) for pair in pairs or ()),
         pairs.text_names if pairs else [],
         ours,
         query_column,

@@ -12,6 +12,7 @@ from stance.config import Reading
 from stance.data.formats.cells import as_shown, plain
 from stance.data.formats.columns import usually
 from stance.data.formats.rows import Stream, Table
+from stance.data.writing import receipt_of
 from stance.errors import InputError, listed
 from stance.files import read_json
 
@@ -43,10 +44,6 @@ def query_column_in(table: Table, prefix: str) -> list[int]:
     return ours[-1:] or usually("query", names)
 
 
-def receipt_of(out: Path) -> Path:
-    return out.with_name(f".{out.name}.stance")
-
-
 def labelling_options(data: object) -> Mapping[str, Any]:
     """What the hidden file beside a labelled file says of the columns that were read, and of its release."""
     if isinstance(data, str | os.PathLike):
@@ -60,7 +57,7 @@ def encoding_of(data: object, given: str) -> str:
     """--encoding is for what a spreadsheet saved anew. Our own CSV opens with the mark of UTF-8, and is that."""
     if isinstance(data, str | os.PathLike) and Path(data).is_file():
         with open(data, "rb") as file:
-            if file.read(3) == codecs.BOM_UTF8 or Path(data).suffix.lower() == ".jsonl":
+            if file.read(3) == codecs.BOM_UTF8 or (Path(data).suffix.lower() == ".jsonl" and labelling_options(data)):
                 return Reading.encoding
     return given
 

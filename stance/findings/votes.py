@@ -40,7 +40,14 @@ def votes_in(table: Table, labels: list[str] | None, settings: Reading) -> Votes
     table = replace(table, lines=lines, hidden=table.hidden | idle)
     table = table.widened(["\0place"], ([f"row {place}"] for place in range(len(lines))))
     own = replace(
-        settings, text_column="\0place", query_column=None, query="", skip=None, ignore_columns=None, join=None
+        settings,
+        text_column="\0place",
+        text_columns=None,
+        query_column=None,
+        query="",
+        skip=None,
+        ignore_columns=None,
+        join=None,
     )
     source = read_rows(table, own) if lines else Source([], {})
     if lines and (

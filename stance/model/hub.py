@@ -1,5 +1,6 @@
 """A model's name -> the folder that holds its files."""
 
+import errno
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,9 @@ KIND_NAMES = {  # those of kinds.py, which needs torch
     "modernbert": "ModernBERT",
 }
 MODEL_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+JOIN_SHARDS = (
+    "Weights in shards are not read: join them with transformers' save_pretrained(folder, max_shard_size='100GB')"
+)
 STAND_INS = {"model.safetensors": "pytorch_model.bin"}
 
 
@@ -51,7 +55,12 @@ def model_folder(model: str, files: tuple[str, ...] = MODEL_FILES, commit: str |
     if is_local(model):
         for file in lacking(as_path(model, "--model")):
             names = " or ".join(names_for(file))
-            raise InputError(f"--model {model} has no {names}. transformers' save_pretrained writes one")
+            way_out = (
+                JOIN_SHARDS
+                if any(Path(model).glob("*.index.json")) and file in STAND_INS
+                else "transformers' save_pretrained writes one"
+            )
+            raise InputError(f"--model {model} has no {names}. {way_out}")
         return Path(model)
 
     from huggingface_hub import hf_hub_download
@@ -72,6 +81,7 @@ def model_folder(model: str, files: tuple[str, ...] = MODEL_FILES, commit: str |
 def fetch_file(model: str, names: list[str], commit: str | None) -> Path:
     """The first of these that the model has."""
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     errors = []
     for name in names:
@@ -80,12 +90,15 @@ def fetch_file(model: str, names: list[str], commit: str | None) -> Path:
                 return Path(hf_hub_download(hub_name(model), name, revision=commit, tqdm_class=bar_class()))
         except Exception as error:  # the hub's errors and its HTTP client's share no narrower base
             errors.append(error)
-    problem = hub_problem(errors[0], commit)
-    raise InputError(f"cannot get {' or '.join(names)} for --model {model}: {problem}") from errors[0]
+    cause = next((error for error in errors if not isinstance(error, RemoteEntryNotFoundError)), errors[0])
+    problem = hub_problem(cause, commit)
+    if len(names) > 1 and isinstance(cause, RemoteEntryNotFoundError):
+        problem = f"the model has no such file. {JOIN_SHARDS}"
+    raise InputError(f"cannot get {' or '.join(names)} for --model {model}: {problem}") from cause
 
 
 def hub_problem(error: Exception, commit: str | None) -> str:
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
 
     known = f"Known names: {', '.join(MODELS)}"
     if isinstance(error, errors.GatedRepoError):  # before the next, of which it is a kind
@@ -98,6 +111,19 @@ def hub_problem(error: Exception, commit: str | None) -> str:
         return f"the hub no longer has the commit {commit}, which this work began from. Start anew, with another --out"
     if isinstance(error, errors.RemoteEntryNotFoundError):
         return "the model has no such file. Save it to a folder with transformers' save_pretrained, and give that"
+    if isinstance(error, errors.OfflineModeIsEnabled) or isinstance(error.__cause__, errors.OfflineModeIsEnabled):
+        return "it is not in the cache, and HF_HUB_OFFLINE is set. Unset that for one run, or give a folder"
+    status = next(
+        (own.response.status_code for own in (error, error.__cause__) if isinstance(own, errors.HfHubHTTPError)), 0
+    )
+    if status == 401:
+        return "the hub refused the login (401). Log in again with `hf auth login`, or unset an outdated HF_TOKEN"
+    if "No space left" in str(error) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        return f"the disk that holds {constants.HF_HUB_CACHE} is full. Free some space, or set HF_HOME to another disk"
+    if isinstance(error, OSError) and error.filename:
+        return f"the cache cannot be used ({error.filename}: {error.strerror}). Set HF_HOME to a folder of your own"
+    if status and status != 404:
+        return f"the hub, or a mirror, answered with the status {status}. Try again later, or check the name. {known}"
     # Behind a mirror, a missing file and a dead connection look alike.
     return f"the hub cannot be reached, or lacks the model or that file ({type(error).__name__}). {known}"
 

@@ -19,10 +19,9 @@ from stance.data.documents import digest
 from stance.data.formats.cells import plain
 from stance.data.formats.own_sheet import from_cell
 from stance.data.formats.tables import open_stream
-from stance.data.writing import encoded_row, opening_of
+from stance.data.writing import encoded_row, opening_of, receipt_of
 from stance.errors import InputError, warn
 from stance.files import contents, locked, read_json, sha256_of, write_json
-from stance.findings.labelled import receipt_of
 from stance.options import LabelOptions
 from stance.prediction.labelling import Block, LabelledRow, Labeller
 from stance.runs.checkpoint import FOLDS, WEIGHTS, WORDS_FILE

@@ -17,6 +17,7 @@ from stance.console import progress_bar, silenced
 from stance.data.documents import Document, digest
 from stance.data.formats.cells import as_text
 from stance.data.formats.rows import SKIPPED, UNDECODABLE, squeeze
+from stance.data.formats.texts import cut_texts_warning, looks_cut
 from stance.data.pairs import Pair, Pairs
 from stance.errors import InputError, listed, warn
 from stance.files import not_in
@@ -117,18 +118,24 @@ class Labeller:
         record, checksum = self.predictor.record, hashlib.sha256(digest(*self.pairs.header).encode())
         known = record.get("queries") if record["has_queries"] else [digest("")]  # release 1.0.0 recorded none
         seen, reasons, first, new = set(known or []), Counter[str](), dict[str, str](), 0
+        cut = 0
         for pair in self.each_pair(checksum):
             reasons[pair.reason] += 1
             first.setdefault(pair.reason, pair.where)
+            cut += looks_cut(pair.text)
             self.pair_hashes.append(hash((pair.query, pair.text)))
             if not pair.reason and known is not None and digest(pair.query) not in seen:
                 new += 1
         total, usable = reasons.total(), reasons.pop("", 0)
         faults = "; ".join(f"{count:,} {reason}, first at {first[reason]}" for reason, count in reasons.items())
+        if self.pairs.why_not_text:
+            faults += f". {self.pairs.why_not_text}"
         if not usable:
             raise InputError(f"no row can be labelled ({faults})")
         if faults:
             warn(f"{total - usable:,} of {total:,} rows get a reason and no label: {faults}")
+        if warning := cut_texts_warning(cut, usable):
+            warn(warning)
         if reasons[UNDECODABLE]:
             warn(f"{first[UNDECODABLE]} {not_in(self.settings.encoding)}")
         if self.settings.skip and not reasons[SKIPPED]:

@@ -13,9 +13,10 @@ from stance.data.formats.rows import Table
 from stance.data.loading import load_corpus
 from stance.errors import InputError, listed, warn
 from stance.runs.checkpoint import RUN
+from stance.runs.editions import load_as_recorded
 from stance.runs.record import RunRecord, check_fits_corpus, reading_news, recorded_settings, voters_differ
 
-COLUMN_SETTINGS = [*SETTINGS.values(), "columns_are_annotators", "query"]
+COLUMN_SETTINGS = [*SETTINGS.values(), "text_columns", "columns_are_annotators", "query"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def recorded_split(record: RunRecord, split: str, reading: Mapping[str, object],
             f"or as a file, with --data FILE --split {split}"
         )
     try:
-        corpus = load_corpus(settings, table)
+        corpus = load_as_recorded(settings, table, record)
     except InputError as error:
         joined = " --join FILE" if settings.join else ""
         if "data" in reading and (not joined or "join" in reading):
@@ -85,7 +86,9 @@ def reading_as_trained(
     trained = recorded_settings(record)
     inherited = ["ignore_columns", "skip", "map_labels", "several_choices", "machines"]
     if for_labelling:
-        inherited = ["ignore_columns", "text_column"]
+        inherited = ["ignore_columns"] + (
+            ["text_column", "text_columns"] if reading.keys().isdisjoint(("text_column", "text_columns")) else []
+        )
         if reading.keys().isdisjoint(("query", "query_column")):
             inherited += ["query", "query_column"]
     elif reading.keys().isdisjoint(COLUMN_SETTINGS):

@@ -1,12 +1,18 @@
-"""A recipe may improve between releases. Work that began under one edition of it goes on under that one."""
+"""A recipe, or the reading of a file, may improve between releases. Work goes on as it began."""
 
+import warnings
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from stance.config import BEST, MULTILINGUAL, QUICK, RECIPES, Settings, overridden
-from stance.errors import InputError
+from stance.config import BEST, MULTILINGUAL, QUICK, RECIPES, Dataset, Settings, overridden
+from stance.console import silenced
+from stance.data.cleaning import Corpus
+from stance.data.formats.corrections import as_earlier_releases
+from stance.data.formats.rows import Table
+from stance.data.loading import load_corpus
+from stance.errors import InputError, warn
 from stance.runs.record import FREE_TO_CHANGE, WorkRecord, read_record, recorded_settings
 
 Preset = Mapping[str, object]
@@ -31,11 +37,8 @@ def edition_in(
     record: Path | None, name: str, sample: Preset, options: Mapping[str, object], varying: Collection[str]
 ) -> Preset | None:
     """The earlier edition under which these options ask for the very work on record."""
-    if name not in EARLIER_EDITIONS or record is None or not record.is_file():
-        return None
-    try:
-        stored = read_record(record, WorkRecord)
-    except InputError:  # whoever claims the folder says what is wrong with it
+    stored = record_at(record) if name in EARLIER_EDITIONS else None
+    if stored is None:
         return None
     recorded = asdict(recorded_settings(stored))
 
@@ -49,3 +52,34 @@ def edition_in(
     if "words" in stored["settings"] and fits(todays_edition(name, options)):
         return None
     return next(filter(fits, EARLIER_EDITIONS[name]), None)
+
+
+def load_as_recorded(settings: Dataset, table: Table | None, record: WorkRecord | None) -> Corpus:
+    """Today's reading of the data, unless only the earlier one gives the documents that this work began on."""
+    failure = None
+    try:
+        corpus = load_corpus(settings, table)
+        if record is None or corpus.fingerprint == record["data"]["fingerprint"]:
+            return corpus
+    except InputError as error:
+        failure = error
+    earlier = None
+    if record is not None:
+        with suppress(InputError), as_earlier_releases(), silenced(True), warnings.catch_warnings(action="ignore"):
+            earlier = load_corpus(settings, table)
+    if record and earlier and earlier.fingerprint == record["data"]["fingerprint"]:
+        warn(
+            f"this work began on an earlier release's reading of {settings.data}, which has been corrected since. "
+            "It keeps those documents; train anew, into another folder, for the right ones"
+        )
+        return earlier
+    if failure:
+        raise failure
+    return corpus
+
+
+def record_at(path: Path | None) -> WorkRecord | None:
+    """None where it is missing or damaged: whoever claims the folder says what is wrong with it."""
+    with suppress(InputError):
+        return read_record(path, WorkRecord) if path else None
+    return None

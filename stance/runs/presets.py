@@ -25,13 +25,13 @@ from stance.options import Data, SplittingOptions
 from stance.runs.editions import Preset, edition_in, is_english, todays_edition
 
 
-def source_of(data: Data) -> tuple[str | None, Table | None]:
+def source_of(data: Data, records: str | None) -> tuple[str | None, Table | None]:
     """What --data would say, and the rows if they are in memory."""
     if data is None:
         return None, None
     if isinstance(data, str | os.PathLike):
         return os.fspath(data), None
-    return IN_MEMORY, table_from_memory(data)
+    return IN_MEMORY, table_from_memory(data, records)
 
 
 def settings_for(
@@ -45,7 +45,7 @@ def settings_for(
 
     `record` is the run.json or study.json that may hold earlier work, and `varying` what differs between its runs.
     """
-    source, table = source_of(data)
+    source, table = source_of(data, options.get("records"))
     name, sample = str(options.get("recipe", "paper")), SAMPLE_PRESET if source is None else {}
     earlier = edition_in(record, name, sample, options, varying)
     recipe = earlier or todays_edition(name, options)

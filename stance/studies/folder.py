@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
+from stance.data.writing import is_as_written
 from stance.errors import InputError
 from stance.files import LOCK, PARTIAL, read_json
 from stance.runs.checkpoint import ANNOTATORS, LOG, RUN, RUN_FILES
@@ -77,6 +78,7 @@ def drop_run(folder: Path) -> None:
 
 def clear(out: Path) -> None:
     for name in OUTPUTS:
-        (out / name).unlink(missing_ok=True)
+        if name != "review.csv" or is_as_written(out / name):
+            (out / name).unlink(missing_ok=True)
     for folder in run_folders(out):
         drop_run(folder)

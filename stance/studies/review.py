@@ -7,7 +7,7 @@ import numpy as np
 
 from stance.data.cleaning import Corpus
 from stance.data.documents import CELL_CHARACTERS
-from stance.data.writing import write_rows
+from stance.data.writing import write_for_review
 from stance.prediction.selection import entries_of
 from stance.studies.comparisons import Trial
 
@@ -41,4 +41,4 @@ def write_review(path: Path, corpus: Corpus, trials: Sequence[Trial]) -> None:
         }
         for row, entry in zip(worst, entries, strict=True)
     ]
-    write_rows(path, list(rows[0]), rows)
+    write_for_review(path, list(rows[0]), rows, may_go_beside=True)

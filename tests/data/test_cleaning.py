@@ -31,6 +31,7 @@ def split_ids(rows, seed=0, by="text"):
 random_rows = st.lists(
     st.builds(
         Row,
+        has_title_alone=st.just(False),
         id=st.sampled_from(["", *"123456"]),
         query=st.sampled_from("pqrstuvw"),
         text=st.integers(0, 30).map("text {}".format) | st.sampled_from(["text  1", "word " * 60]),

@@ -1,8 +1,10 @@
 """What we assume of the hub, against the real client and a stand-in on loopback."""
 
+import errno
 import hashlib
 import json
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,7 +12,7 @@ import huggingface_hub
 import pytest
 
 from stance.errors import InputError
-from stance.model.hub import MODEL_FILES, model_folder
+from stance.model.hub import MODEL_FILES, fetch_file, hub_problem, model_folder
 from tests.helpers import stop_after_first_epoch, tiny_flags, tiny_model
 
 FIRST, SECOND = "a" * 40, "b" * 40
@@ -30,6 +32,14 @@ def hub(serve, model, tmp_path, monkeypatch):
             hub.main = SECOND
         if name in ("gated", "absent"):
             return 401, {"X-Error-Code": "GatedRepo" if name == "gated" else "RepoNotFound"}, b""
+        if name == "expired":
+            return 401, {"X-Error-Message": "Invalid credentials in Authorization header"}, b""
+        if name == "half":
+            return (
+                (404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": FIRST}, b"")
+                if "safet" in file
+                else (403, {}, b"")
+            )
         if commit not in hub.commits:
             return 404, {"X-Error-Code": "RevisionNotFound"}, b""
         if Path(file).stem.endswith(name.removeprefix("no-")):
@@ -50,6 +60,7 @@ def hub(serve, model, tmp_path, monkeypatch):
     "name, words",
     [
         ("lab/gated", "gated.*hf auth login"),
+        ("lab/expired", "401.*hf auth login"),
         ("lab/absent", "the hub has no such model"),
         ("./models/mistyped/path", "no such folder, and that is no name on the hub"),
         ("lab/no-tokenizer", "cannot get tokenizer.json.*no such file"),
@@ -104,3 +115,24 @@ def test_a_seed_added_after_main_has_moved_starts_from_the_studys_commit(hub, da
     run(*command, "--seeds", 1, 2)
     results = [json.loads(path.read_text()) for path in tmp_path.glob("s/runs/*/result.json")]
     assert [result["base_model"]["commit"] for result in results] == [FIRST, FIRST]
+
+
+def test_a_failed_download_of_the_stand_in_is_no_missing_file(hub):
+    with pytest.raises(InputError, match="status 403"):
+        fetch_file("lab/half", ["model.safetensors", "pytorch_model.bin"], None)
+
+
+def test_what_is_wrong_on_this_machine_is_not_blamed_on_the_hub(hub, monkeypatch, model, tmp_path):
+    hub.cache.write_text("a file")
+    with pytest.raises(InputError, match="the cache cannot be used"):
+        model_folder("lab/tiny")
+    hub.cache = tmp_path / "other"
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(InputError, match="HF_HUB_OFFLINE is set"):
+        model_folder("lab/tiny")
+    assert "is full" in hub_problem(OSError(errno.ENOSPC, "No space left on device"), None)
+
+    sharded = shutil.copytree(model, tmp_path / "sharded")
+    (sharded / "model.safetensors").rename(sharded / "model.safetensors.index.json")
+    with pytest.raises(InputError, match="max_shard_size"):
+        model_folder(str(sharded))

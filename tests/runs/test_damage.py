@@ -107,7 +107,7 @@ def test_a_read_only_folder_is_refused_before_the_work(flags, checkpoint, tmp_pa
         raise OSError(errno.EROFS, os.strerror(errno.EROFS), path)
 
     monkeypatch.setattr(os, "mkdir", read_only)
-    monkeypatch.setattr("stance.prediction.selection.load_corpus", None)
+    monkeypatch.setattr("stance.runs.editions.load_corpus", None)
     monkeypatch.setattr("stance.api.load_corpus", None)
     for command in (
         ["eval", checkpoint, "--predictions", tmp_path / "p.csv"],

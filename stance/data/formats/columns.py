@@ -1,12 +1,14 @@
 """Which column holds what. A table that could be read two ways is refused, with the flag that settles it."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any, NoReturn
 
 from stance.config import Reading, dashed
 from stance.data.formats.cells import as_label, as_list, plain
+from stance.data.formats.corrections import is_corrected
 from stance.data.formats.mturk import ALL_ANSWERS
 from stance.data.formats.platforms import Platform, matching
 from stance.data.formats.rows import Table
@@ -14,7 +16,7 @@ from stance.errors import InputError, listed
 
 # For each role, its usual names, in ranks. The first rank with a match decides; two matches in it are ambiguous.
 NAMES = {
-    "text": ["text doccont document content body sentence article", "tweet comment passage post"],
+    "text": ["text doccont document content body sentence article", "tweet comment passage post", "fulltext selftext"],
     "query": ["query", "question claim target", "topic"],
     "title": ["title doctitle"],
     "id": ["id", "docid documentid itemid textid", "guid", "hitid taskid"],
@@ -44,7 +46,7 @@ def usual_role(name: str) -> str | None:
 
 
 def flagged_names(settings: Reading, role: str) -> list[str]:
-    value = getattr(settings, SETTINGS[role])
+    value = settings.text_columns if role == "text" and settings.text_columns else getattr(settings, SETTINGS[role])
     return [value] if isinstance(value, str) else value or []
 
 
@@ -88,6 +90,8 @@ def find_columns(
         role: named(table, flagged_names(settings, role), role, required=setting not in optional)
         for role, setting in SETTINGS.items()
     }
+    if len(found["text"]) < len(flagged_names(settings, "text")):  # a part of a text is not that text
+        found["text"] = []
     if [plain(table.header[column]) for column in found["votes"]] == [ALL_ANSWERS]:
         found["votes"] = []  # it has been unpacked into the columns that are looked for below
     taken = [column for columns in found.values() for column in columns]
@@ -115,6 +119,13 @@ def find_columns(
             continue
         found[role] = usually(role, own_fields if role in TEXT_ROLES else names)
         found[role] = found[role] or stand_ins.get(role, [])
+        if role == "id" and is_corrected() and len(found[role]) == 1:  # beside Appen's _unit_id, _id is the judgment's
+            beside = re.sub("(?i)id$", "unitid", table.header[found[role][0]])
+            found[role] = [
+                i
+                for i in matching(table, re.escape(beside.lower().replace("x_", "x")))
+                if i in of_platform(platform.id)
+            ] or found[role]
         if role == "id" and len(found[role]) > 1:
             own_ids = of_platform(platform.id)
             found[role] = [i for i in own_ids if table.header[i] == platform.id] or own_ids or found[role]
@@ -122,7 +133,7 @@ def find_columns(
             refuse(table, f"the {role} could be any of {listed(names_of(table, found[role]))}", role)
     if not found["text"]:
         more = "; if the texts are in another table, give --join FILE; if the file has no header, add one"
-        refuse(table, "found no column for the text", "text", more)
+        refuse(table, "found no column for the text", "text", within_cells(table) + more)
     if only_texts:
         return {role: found[role] for role in TEXT_ROLES if found.get(role)}
 
@@ -136,6 +147,21 @@ def find_columns(
             refuse(table, f"the votes could be in {options}", "votes", OR_COUNTS)
         found["votes"] = readings[0] if readings else []
     return {role: columns for role, columns in found.items() if columns}
+
+
+def within_cells(table: Table) -> str:
+    """The flag for a text that lies in a list of records, or in an object."""
+    for line in table.lines[:20]:
+        for name, cell in zip(table.header, line.cells, strict=False):
+            first = cell[0] if isinstance(cell, list) and cell else cell
+            if isinstance(first, dict) and (fields := [key for key in first if usual_role(key) == "text"]):
+                flag = (
+                    f"--text-column {shlex.quote(f'{name}.{fields[0]}')}"
+                    if first is cell
+                    else f"--records {shlex.quote(name)}"
+                )
+                return f"; for the texts within {name!r}, give {flag}"
+    return "; for a text in several columns, give --text-columns"
 
 
 def usually(role: str, names: dict[int, str]) -> list[int]:

@@ -2,11 +2,13 @@
 
 import csv
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
-from stance.data.formats.cells import LONE_SURROGATE, plain
+from stance.data.formats.cells import LONE_SURROGATE, as_shown, plain
 from stance.data.formats.columns import count_known
+from stance.data.formats.corrections import is_corrected
 from stance.data.formats.quoting import Parsed, parse_each, parse_records, quotes_nothing, split_unquoted
 from stance.data.formats.rows import BLANK, REPEATED_HEADER, UNDECODABLE, Line, Stream, Streamed, without_last_blanks
 from stance.errors import InputError
@@ -83,3 +85,14 @@ def find_header(lines: list[str], known: set[str]) -> tuple[str, int]:
         return count_known(names, known), bool(names), -number, len(names)
 
     return max(((delimiter, number) for delimiter in ",\t;|" for number in range(len(lines))), key=score)
+
+
+def without_further_headers(stream: Stream) -> Stream:
+    """Under its header, Qualtrics has a row of the questions' wording, and in CSV a row of their ids."""
+    first = [list(map(as_shown, row.line.cells)) for row in islice(stream.rows(), 2)]
+    count = 0
+    for number, cells in enumerate(first, 1):
+        pairs = [(plain(name), plain(cell[:200])) for name, cell in zip(stream.header, cells, strict=False)]
+        if ("responseid", "responseid") in pairs or any(cell.startswith('{"importid"') for _, cell in pairs):
+            count = number
+    return replace(stream, rows=lambda: islice(stream.rows(), count, None)) if count and is_corrected() else stream

@@ -2,16 +2,27 @@
 
 import re
 import shlex
+import warnings
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from stance.config import Reading
+from stance.data.formats.articles import files_under, folder_stream
 from stance.data.formats.cells import SPLIT_NAMES
-from stance.data.formats.reading import read_file
+from stance.data.formats.columns import known_names
+from stance.data.formats.corrections import is_corrected
+from stance.data.formats.platforms import matching
+from stance.data.formats.reading import read_file, read_rows
+from stance.data.formats.records import json_records
 from stance.data.formats.rows import Row, Source
-from stance.data.formats.suffixes import PANDAS_SUFFIXES, TEXT_SUFFIXES, is_data_file
+from stance.data.formats.suffixes import PANDAS_SUFFIXES, TEXT_SUFFIXES, is_data_file, kind_of
 from stance.errors import InputError, listed, warn
+from stance.files import how_to_convert, text_lines
 
 
 def splits_in(path: Path) -> set[str]:
@@ -19,16 +30,22 @@ def splits_in(path: Path) -> set[str]:
     return {SPLIT_NAMES[word] for word in re.findall("[a-z]+", stem) if word in SPLIT_NAMES}
 
 
-def files_to_read(folder: Path, joined: str | None) -> list[Path]:
+def files_to_read(folder: Path, settings: Reading) -> list[Path]:
     """Split files win over others; and among either, plain text wins over packed files, workbooks and Parquet."""
+    joined = settings.join
     files = [path for path in sorted(folder.iterdir()) if is_data_file(path) and path.is_file()]
     files = [path for path in files if not path.name.startswith((".", "~$"))]
     if joined is not None and Path(joined).exists():
         files = [path for path in files if not path.samefile(joined)]
     if not files:
-        raise InputError(f"{folder} has no data files ({', '.join(TEXT_SUFFIXES + PANDAS_SUFFIXES)}). Give one file")
+        convert = next((f". {way}" for way in map(how_to_convert, sorted(folder.iterdir())) if way), "")
+        raise InputError(
+            f"{folder} has no data files ({', '.join(TEXT_SUFFIXES + PANDAS_SUFFIXES)}). Give one file{convert}"
+        )
 
     of_splits = [path for path in files if splits_in(path)] or files
+    if is_corrected() and of_splits != files and is_named_for_a_person(of_splits, files, settings):
+        of_splits = files
     chosen = [path for path in of_splits if path.suffix.lower() in TEXT_SUFFIXES] or of_splits
     if unnamed := [path.name for path in files if path not in of_splits]:
         warn(f"{folder}: {listed(unnamed, 5)} not read, as the name has none of the words train, val and test")
@@ -37,9 +54,44 @@ def files_to_read(folder: Path, joined: str | None) -> list[Path]:
     return chosen
 
 
+def is_named_for_a_person(of_splits: list[Path], files: list[Path], settings: Reading) -> bool:
+    """As doccano's user 'test' is: no file is for training, and its texts are those of the other files."""
+    if any("train" in splits_in(path) for path in of_splits):
+        return False
+    with suppress(InputError), warnings.catch_warnings(action="ignore"):
+        texts = {path: {row.text for row in read_file(path, settings).rows if row.votes} for path in files}
+        others = set().union(*(own for path, own in texts.items() if path not in of_splits))
+        return all(2 * len(texts[path] & others) > len(texts[path]) for path in of_splits)
+    return False
+
+
+def has_a_file_for_each_record(folder: Path, settings: Reading) -> bool:
+    """By its first few JSON files, of which a table would hold several records."""
+    if any(is_data_file(path) and kind_of(path) != ".json" for path in folder.iterdir()):
+        return False
+    paths = list(islice((folder / place for place in files_under(str(folder)) if kind_of(Path(place)) == ".json"), 4))
+    if len(paths) < 2 or (len(paths) < 4 and any(map(splits_in, paths))):
+        return False
+    for path in paths:
+        with suppress(InputError):
+            values = json_records(
+                str(path),
+                partial(text_lines, path, settings.encoding),
+                settings.encoding,
+                known_names(settings),
+                settings.records,
+            )()
+            if sum(not value.reason for value in values) > 1:
+                return False
+    return True
+
+
 def read_folder(folder: Path, settings: Reading, optional: Collection[str]) -> Source:
-    files = files_to_read(folder, settings.join)
-    if not splits_in(files[0]):
+    if is_corrected() and has_a_file_for_each_record(folder, settings):
+        table = folder_stream(folder, settings.encoding, known_names(settings), settings.records).whole()
+        return read_rows(replace(table, hidden=frozenset(matching(table, "file|folder"))), settings, optional)
+    files = files_to_read(folder, settings)
+    if not all(map(splits_in, files)):
         people = {path: Path(path.name.removesuffix(".gz")).stem if len(files) > 1 else "" for path in files}
         sources = {path: read_file(path, settings, optional, person=people[path]) for path in files}
         warn_of_files_without_votes(sources, "")

@@ -18,11 +18,12 @@ def is_task(record: Mapping[str, Any], known: set[str]) -> bool:
 
 
 def labels_in(value: Mapping[str, Any]) -> list[object]:
-    """A taxonomy's label is its whole path, since two branches may end in the same word."""
+    """A nested choice's or a taxonomy's label is its whole path, since two branches may end in the same word."""
     if "taxonomy" in value:
         return [">".join(map(as_text, as_list(path, False))) for path in as_list(value["taxonomy"], False)]
     found: object = next((value[kind] for kind in VOTE_KINDS if kind in value), [])
-    return found if isinstance(found, list) else [found]
+    items = found if isinstance(found, list) else [found]
+    return [">".join(map(as_text, item)) if isinstance(item, list) else item for item in items]
 
 
 def annotation_records(task: Mapping[str, Any], where: str) -> Iterator[dict[str, Any]]:

@@ -8,15 +8,16 @@ import numpy as np
 
 from stance.config import Reading
 from stance.data.formats.columns import known_names
+from stance.data.formats.delimited import without_further_headers
 from stance.data.formats.json_values import Value
 from stance.data.formats.records import record_stream
 from stance.data.formats.rows import BLANK, Line, Stream, Streamed, Table
 from stance.errors import InputError
 
 
-def memory_stream(data: Any, known: set[str]) -> Stream:
+def memory_stream(data: Any, known: set[str], field: str | None = None) -> Stream:
     if hasattr(data, "itertuples"):
-        return frame_stream(data, "rows")
+        return without_further_headers(frame_stream(data, "rows"))
     if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
         raise InputError(
             f"the data must be a path, a named set, a DataFrame or a list of dicts, not a {type(data).__name__}. "
@@ -25,13 +26,19 @@ def memory_stream(data: Any, known: set[str]) -> Stream:
     records = list(data) if isinstance(data, Iterator) else data  # a generator can be read only once
     if not any(True for _ in records):
         raise InputError("the data holds no rows. A generator can be read only once: make a list of it")
-    return record_stream(
-        "rows", lambda: (Value(n + 1, f"rows[{n}]", as_json(row)) for n, row in enumerate(records)), known
-    )
+    are_texts = isinstance(next((row for row in map(as_json, records) if row is not None), None), str)
+
+    def values() -> Iterator[Value]:
+        for number, row in enumerate(map(as_json, records)):
+            yield Value(
+                number + 1, f"rows[{number}]", {"text": row} if are_texts and not isinstance(row, dict) else row
+            )
+
+    return record_stream("rows", values, known, field)
 
 
-def table_from_memory(data: Any) -> Table:
-    return memory_stream(data, known_names(Reading())).whole()
+def table_from_memory(data: Any, field: str | None = None) -> Table:
+    return memory_stream(data, known_names(Reading()), field).whole()
 
 
 def frame_stream(frame: Any, name: str) -> Stream:
@@ -58,6 +65,10 @@ def as_json(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, list) and value and all(isinstance(item, tuple) and len(item) == 2 for item in value):
+        fields = {str(key): as_json(item) for key, item in value}  # as pyarrow gives a map
+        if len(fields) == len(value):
+            return fields
     if isinstance(value, list | tuple | set):
         return [as_json(item) for item in value]
     if isinstance(value, bytes):

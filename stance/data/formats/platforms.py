@@ -96,6 +96,7 @@ PLATFORMS = (
         annotator="user|userid",
         any_cell_is_a_mark=True,
     ),
+    Platform("Argilla", marks=(r".+\.responses\.users",), answers=r".+\.responses"),
     Platform("FNC-1", marks=("headline", "bodyid", "articlebody"), text="articlebody", query="headline"),
     Platform(
         "MTurk",

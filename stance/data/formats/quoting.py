@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from stance.config import MAX_CHARACTERS
+from stance.data.formats.corrections import is_corrected
 
 MOST_CHARACTERS = 10 * MAX_CHARACTERS  # in a record: how far a quote that never closes is followed
 
@@ -111,7 +112,7 @@ def quotes_nothing(records: Iterable[Parsed], width: int) -> bool:
     for record in records:
         if record.fault:
             has_stray_quote |= len(record.cells) == width
-        elif len(record.lines) > 1 or has_doubled_quote(record):
+        elif len(record.lines) > 1 or (is_corrected() and has_doubled_quote(record)):
             return False
     return has_stray_quote
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stance.config import Reading, dashed
+from stance.data.formats.argilla import gather_responses
 from stance.data.formats.cells import as_list, as_shown, as_split, as_text, decoded, is_words, plain
 from stance.data.formats.columns import (
     SETTINGS,
@@ -19,14 +20,16 @@ from stance.data.formats.columns import (
     named,
     names_of,
 )
+from stance.data.formats.corrections import is_corrected
 from stance.data.formats.machines import machine_columns, machine_vote, set_machines_apart, votes_in_columns
 from stance.data.formats.mturk import unpack_answers
 from stance.data.formats.own_sheet import as_plain_table
-from stance.data.formats.platforms import Platform, no_vote_tests, platform_of
+from stance.data.formats.platforms import Platform, matching, no_vote_tests, platform_of
 from stance.data.formats.reshaping import as_key, join_tables, skip_lines, split_pattern, with_nested_fields
 from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote, squeeze, ticked
 from stance.data.formats.suspicion import voice_suspicions
 from stance.data.formats.tables import read_table
+from stance.data.formats.texts import DELETED, ELSEWHERE, joined_pieces, whole_text
 from stance.data.formats.votes import (
     MAX_COUNTED_VOTES,
     SEVERAL_CHOICES,
@@ -57,6 +60,9 @@ class RowReader:
         self.is_list = len(votes) == 1 and holds_vote_lists(self.table, votes[0])
         self.count_labels = labels_of_columns([header[column] for column in self.roles.get("counts", [])])
         self.counted = 0
+        self.elsewhere = [i for i in matching(self.table, ELSEWHERE) if i not in self.table.hidden and is_corrected()]
+        # In the paper's own file, an empty docCont is a page that could not be fetched, and its authors drop it.
+        self.title_may_stand_alone = is_corrected() and plain(header[self.roles["text"][0]]) != "doccont"
         self.machines = {as_key(name).casefold() for name in self.settings.machines or []}
         self.column_people = dict(zip(votes, names_of(self.table, votes), strict=True))
         self.only_query = squeeze(as_text(self.settings.query))
@@ -86,13 +92,16 @@ class RowReader:
             where=line.where,
             no_vote=no_vote,
             line=line.number,
+            has_title_alone="title" in self.roles and not self.text(cells, "text").strip(),
             machine_votes=votes_in_columns(cells, self.machine_columns) if self.machine_columns and not no_vote else (),
         )
 
     def query_and_text(self, cells: list[Any]) -> tuple[str, str]:
         title, text = self.text(cells, "title").strip(), self.text(cells, "text")
         query = squeeze(self.text(cells, "query")) if "query" in self.roles else self.only_query
-        return query, f"{title}\n\n{text}" if title and text.strip() else text
+        if title and text.strip():
+            return query, f"{title}\n\n{text}"
+        return query, title if title and self.title_may_stand_alone else text
 
     def skipped_row(self, line: Line) -> Row:
         """Its cells may be anything: that is often why it is skipped."""
@@ -102,10 +111,22 @@ class RowReader:
     def text(self, cells: list[Any], role: str) -> str:
         if role not in self.roles:
             return ""
-        [column] = self.roles[role]
+        if len(self.roles[role]) > 1:
+            return "\n\n".join(filter(str.strip, (self.cell_text(cells, column, role) for column in self.roles[role])))
+        text = self.cell_text(cells, self.roles[role][0], role)
+        return whole_text(text, (cells[i] for i in self.elsewhere)) if self.elsewhere and role == "text" else text
+
+    def cell_text(self, cells: list[Any], column: int, role: str) -> str:
         cell = cells[column]
         if not isinstance(cell, list | dict):
-            return as_text(cell)
+            return "" if cell in DELETED and role in ("text", "title") and is_corrected() else as_text(cell)
+        if (
+            role == "text"
+            and isinstance(cell, list)
+            and not (cell and is_words(cell))
+            and (pieces := joined_pieces(cell)) is not None
+        ):
+            return as_text(pieces)
         name = self.table.header[column]
         advice = f"Choose with {dashed(SETTINGS[role]) if role in SETTINGS else '--ignore-columns'}"
         if role in ("text", "query") and is_words(cell):
@@ -188,7 +209,9 @@ class RowReader:
 
 
 def read_file(path: Path, settings: Reading, optional: Collection[str] = (), *, person: str = "") -> Source:
-    return read_rows(read_table(path, settings.encoding, known_names(settings)), settings, optional, person=person)
+    return read_rows(
+        read_table(path, settings.encoding, known_names(settings), settings.records), settings, optional, person=person
+    )
 
 
 def read_rows(table: Table, settings: Reading, optional: Collection[str] = (), *, person: str = "") -> Source:
@@ -210,11 +233,13 @@ def read_rows(table: Table, settings: Reading, optional: Collection[str] = (), *
         other_roles["ignored"] = named(table, settings.ignore_columns or [], "ignored", required)
         return replace(table, hidden=table.hidden | set(other_roles["ignored"]))
 
-    table = ignoring(unpack_answers(ignoring(table, required=False)), required="ignore_columns" not in optional)
+    table = ignoring(
+        gather_responses(unpack_answers(ignoring(table, required=False))), required="ignore_columns" not in optional
+    )
     platform = platform_of(table)
     table, settings, machines = machine_columns(with_nested_fields(table, settings.machines or []), settings)
     other_roles["machines"] = list(machines)
-    if platform.is_our_sheet:
+    if platform.is_our_sheet and is_corrected():
         table, settings = as_plain_table(table, settings)
     table = with_nested_fields(table, [name for role in SETTINGS for name in flagged_names(settings, role)])
     roles = find_columns(table, platform, settings, optional)

@@ -14,7 +14,13 @@ from stance.errors import InputError, listed
 MAX_KEYS = 1000
 
 
-def json_stream(name: str, lines: Lines, encoding: str, known: set[str]) -> Stream:
+def json_stream(name: str, lines: Lines, encoding: str, known: set[str], field: str | None) -> Stream:
+    return record_stream(name, json_records(name, lines, encoding, known, field), known, field)
+
+
+def json_records(
+    name: str, lines: Lines, encoding: str, known: set[str], field: str | None
+) -> Callable[[], Iterable[Value]]:
     """A file of one value is held in memory; one of many is read a value at a time."""
 
     def values() -> Iterator[Value]:
@@ -27,11 +33,11 @@ def json_stream(name: str, lines: Lines, encoding: str, known: set[str]) -> Stre
     if opening[0].problem and (first_line.startswith("[") or first_line == "{"):
         raise InputError(opening[0].problem)  # its later lines are no records
     if len(opening) > 1:
-        return record_stream(name, values, known)
-    records = records_in(opening[0], name, known)
+        return values
+    records = opening if field and isinstance(opening[0].value, dict) else records_in(opening[0], name, known)
     if not records:
         raise InputError(f"{name} holds no rows")
-    return record_stream(name, lambda: records, known)
+    return lambda: records
 
 
 def records_in(only: Value, name: str, known: set[str]) -> list[Value]:
@@ -100,12 +106,14 @@ class Keys:
         return [column_of[key] for key in keys]
 
 
-def record_stream(name: str, values: Callable[[], Iterable[Value]], known: set[str]) -> Stream:
+def record_stream(
+    name: str, values: Callable[[], Iterable[Value]], known: set[str], field: str | None = None
+) -> Stream:
     keys = Keys()
     names_a_field = any(column.startswith("data.") for column in known)
 
     def rows() -> Iterator[Streamed]:
-        for number, where, record, reason, problem in values():
+        for number, where, record, reason, problem in within(values(), field, name) if field else values():
             if not isinstance(record, dict):
                 record = {}
                 if not reason:
@@ -116,6 +124,28 @@ def record_stream(name: str, values: Callable[[], Iterable[Value]], known: set[s
                 yield Streamed(Line(number, where, keys.cells(fields, where)), reason, problem)
 
     return Stream(name, keys.header, lambda: without_last_blanks(rows()), has_growing_header=True)
+
+
+def within(values: Iterable[Value], field: str, name: str) -> Iterator[Value]:
+    """--records. A page with no such list, as the last of a search may be, has no rows."""
+    has_any, lists = False, set[str]()
+    for value in values:
+        items = value.value
+        for key in [field] if isinstance(items, dict) and field in items else field.split("."):
+            lists.update(
+                key for key, inner in (items if isinstance(items, dict) else {}).items() if isinstance(inner, list)
+            )
+            items = items.get(key) if isinstance(items, dict) else None
+        if value.problem:
+            yield value
+        elif isinstance(items, list):
+            has_any = True
+            for number, item in enumerate(items, 1):
+                yield Value(value.number, f"{value.where} record {number}", item)
+    if not has_any:
+        raise InputError(
+            f"--records: no record of {name} has a list {field!r}. Their lists are: {listed(sorted(lists)) or 'none'}"
+        )
 
 
 def lewidi(items: dict[str, dict[str, Any]], name: str) -> Iterator[Value]:

@@ -126,6 +126,7 @@ class Row(NamedTuple):
     no_vote: str = ""  # why it does not count: rejected on the platform, a control question, skipped, ...
     line: int | None = None
     file: str = ""  # its name, where the data is a folder
+    has_title_alone: bool = False
     machine_votes: tuple[MachineVote, ...] = ()  # never among `votes`
 
 

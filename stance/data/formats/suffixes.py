@@ -4,9 +4,9 @@ from pathlib import Path
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TEXT_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv")
-PANDAS_SUFFIXES = (".xlsx", ".parquet")
+PANDAS_SUFFIXES = (".xlsx", ".parquet", ".dta")
 ARTICLE_SUFFIXES = (".txt", ".md")
-UNREAD_SUFFIXES = (".xls", ".ods", ".zip", ".tar", ".bz2", ".xz", *PANDAS_SUFFIXES)  # those two, where gzipped
+UNREAD_SUFFIXES = (".xls", ".ods", ".zip", ".tar", ".bz2", ".xz", *PANDAS_SUFFIXES)  # those too, where gzipped
 
 
 def kind_of(path: Path) -> str:

@@ -6,10 +6,11 @@ from collections import Counter
 from dataclasses import replace
 
 from stance.config import Reading, dashed
-from stance.data.formats.cells import as_list, as_shown, decoded, is_words, plain, spell
+from stance.data.formats.cells import as_list, as_shown, decoded, plain, spell
 from stance.data.formats.columns import NUMBERED, SETTINGS, Roles, names_of
 from stance.data.formats.platforms import Platform
 from stance.data.formats.rows import Row, Table, squeeze
+from stance.data.formats.texts import cut_texts_warning, looks_cut
 from stance.data.formats.votes import SEVERAL_CHOICES
 from stance.errors import listed, warn
 
@@ -33,6 +34,7 @@ def voice_suspicions(
         row_of_totals(table, roles, rows),
         column_of_totals(sample, roles.get("counts", [])),
         some_queries_are_empty(rows),
+        cut_texts_warning(sum(looks_cut(row.text) for row in rows), len(rows)),
         None if settings.several_choices else ticks_count_as_people(rows, platform),
     ]
     for suspicion in filter(None, suspicions):
@@ -88,7 +90,7 @@ def row_of_totals(table: Table, roles: Roles, rows: list[Row]) -> str | None:
     others = Counter(label for i in voted if i != place for vote in rows[i].votes for label in vote.labels)
     if Counter(vote.label for vote in rows[place].votes) != others:
         return None
-    [column] = roles["text"]
+    column = roles["text"][0]
     rule = f"{names_of(table)[column]}={as_shown(table.lines[place].cells[column])}"
     return (
         f"the row {listed([rows[place].text])} has the sums of all the other rows' counts, yet is read as a document. "
@@ -114,7 +116,7 @@ def column_of_totals(sample: Table, columns: list[int]) -> str | None:
 
 def list_for_a_text(sample: Table, roles: Roles, role: str) -> str | None:
     for column in roles.get(role, []):
-        texts = (as_shown(cell) for cell in sample.column(column) if not is_words(cell))
+        texts = (as_shown(cell) for cell in sample.column(column) if not isinstance(cell, list))
         if sum(bool(LIST_AS_TEXT.fullmatch(text)) for text in texts) > len(sample.lines) / 2:
             return (
                 f"the {role} column {sample.header[column]!r} holds lists, such as of tokens, which are read with "
@@ -131,7 +133,10 @@ def different_things_merge(table: Table, sample: Table, unused: list[int], rows:
         is_id = ID_NAME.search(name) and not ID_OF_A_VOTE.search(plain(name))
         is_wording = not has_annotators and all(re.search(r"[^\W\d]{2} +[^\W\d]", cell) for cell in cells)
         is_row_number = has_annotators and len(set(cells)) == len(cells)
-        if not (is_id or is_wording) or is_row_number or name.startswith("_"):
+        is_kind = (
+            not has_annotators and 2 * len(set(cells)) <= len(cells) and all(re.match(r"[^\W\d]", c) for c in cells)
+        )
+        if not (is_id or is_wording or is_kind) or is_row_number or name.startswith("_"):
             continue
         values: dict[tuple[str, str], set[str]] = {}
         for row, cell in zip(rows, table.column(column), strict=True):

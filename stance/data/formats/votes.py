@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from stance.data.formats.cells import SEPARATOR, as_label, as_list, as_shown, as_text, decoded, plain
+from stance.data.formats.corrections import is_corrected
 from stance.data.formats.label_studio import VOTE_KINDS, labels_in
 from stance.data.formats.rows import Vote, ticked
 from stance.errors import InputError, listed
 
 LABEL_KEYS = ("label", "labels", "vote", "answer", "annotation", "stance", "choice", "value")
 PERSON_KEYS = ("annotator", "annotatorid", "worker", "workerid", "rater", "raterid", "coder", "user", "userid")
+UNSUBMITTED = ("draft", "discarded")
 SEVERAL_CHOICES = "--several-choices each, for a vote for each, or --several-choices skip, for no vote"
 MAX_COUNTED_VOTES = 10_000_000  # in one file
 PUNCTUATION = r"(?:[^\w\s]|_)"
@@ -71,7 +73,12 @@ def object_votes(cell: dict[Any, Any]) -> list[Vote]:
     if label_key is None:
         return [one_vote(label, person) for person, label in cell.items()]
     label, person = named[label_key], next((named[key] for key in PERSON_KEYS if key in named), None)
+    status = named.get("status") if is_corrected() else None
+    if status in UNSUBMITTED:
+        return [Vote("")]
     if isinstance(person, list) and isinstance(label, list) and len(person) == len(label):
+        if isinstance(status, list) and len(status) == len(label):
+            label = [None if state in UNSUBMITTED else own for own, state in zip(label, status, strict=True)]
         return list(map(one_vote, label, person))  # a list of objects, as a Hugging Face Dataset turns it
     return [one_vote(label, person)]
 

@@ -1,5 +1,6 @@
-"""An Excel workbook or a Parquet file -> a Stream, through the optional extra `tables`."""
+"""An Excel workbook, or a Parquet or Stata file -> a Stream, through the optional extra `tables`."""
 
+import re
 import warnings
 import zipfile
 from importlib import import_module
@@ -8,6 +9,7 @@ from typing import Any, BinaryIO
 
 from stance.data.formats.cells import as_shown
 from stance.data.formats.columns import count_known
+from stance.data.formats.corrections import is_corrected
 from stance.data.formats.delimited import HEADER_WITHIN, rows_under
 from stance.data.formats.memory import as_json, frame_stream
 from stance.data.formats.quoting import Parsed
@@ -20,7 +22,7 @@ Records = list[tuple[int, list[str]]]  # a sheet's rows that are not empty, and 
 
 def pandas_stream(path: Path, known: set[str]) -> Stream:
     is_workbook = path.suffix.lower() == ".xlsx"
-    engine = "openpyxl" if is_workbook else "pyarrow"
+    engine = {".xlsx": "openpyxl", ".parquet": "pyarrow", ".dta": "pandas"}[path.suffix.lower()]
     try:
         pandas, _ = import_module("pandas"), import_module(engine)
     except ImportError as error:
@@ -30,9 +32,11 @@ def pandas_stream(path: Path, known: set[str]) -> Stream:
         ) from error
     try:
         with open(path, "rb") as file:
+            if engine == "pandas":
+                return frame_stream(pandas.read_stata(file), str(path))
             check_unpacked_size(path, workbook_size(file) if is_workbook else parquet_size(file))
             if not is_workbook:
-                return frame_stream(pandas.read_parquet(file, dtype_backend="numpy_nullable"), str(path))
+                return frame_stream(bytes_as_text(pandas.read_parquet(file, dtype_backend="numpy_nullable")), str(path))
             with warnings.catch_warnings(action="ignore"):  # of styles and drop-down lists that openpyxl passes over
                 sheets = pandas.read_excel(file, None, header=None, dtype=object, keep_default_na=False, engine=engine)
     except InputError:
@@ -51,8 +55,26 @@ def parquet_size(file: BinaryIO) -> int:
     return sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
 
 
+def bytes_as_text(frame: Any) -> Any:
+    """A binary column may be a hash, or text from a program that did not mark it as that."""
+    for name in frame.columns[frame.dtypes == "object"]:
+        frame[name] = frame[name].map(
+            lambda cell: cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell
+        )
+    return frame
+
+
+def unescaped(cell: str) -> str:
+    """A workbook spells a control character as in _x000D_."""
+    if "_x00" not in cell or not is_corrected():
+        return cell
+    return re.sub("\r\n?", "\n", re.sub("_x(00[01][0-9A-Fa-f])_", lambda code: chr(int(code[1], 16)), cell)).strip()
+
+
 def filled_rows(sheet: Any) -> Records:
-    rows = ([as_shown(as_json(value)) for value in values] for values in sheet.itertuples(index=False, name=None))
+    rows = (
+        [unescaped(as_shown(as_json(value))) for value in values] for values in sheet.itertuples(index=False, name=None)
+    )
     return [(number, cells) for number, cells in enumerate(rows, 1) if any(cells)]
 
 
