@@ -1,6 +1,6 @@
-"""Label FNC-1 pairs that a model has not seen: the whole command's speed, and then whether `shares` finds the truth.
+"""Label FNC-1 pairs that a model has not seen: the whole command's speed against the bare model's.
 
-Train the checkpoint on fnc-small.jsonl, whose labels are balanced, as FNC-1's are not.
+Train the checkpoint on fnc-small.jsonl.
 """
 
 import argparse
@@ -11,8 +11,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-
 import stance
 from benchmarks.common import run_python
 from stance.cli.main import tune_for_cpus
@@ -22,7 +20,6 @@ from stance.data.loading import load_corpus
 from stance.prediction.classifier import predictor_of
 from stance.prediction.predictor import Predictions
 from stance.runs.record import recorded_settings
-from stance.scoring.prevalence import estimate_shares
 
 
 def unseen_pairs(model: stance.Classifier, folder: Path, count: int) -> list[Document]:
@@ -33,24 +30,6 @@ def unseen_pairs(model: stance.Classifier, folder: Path, count: int) -> list[Doc
     stances, bodies = (str(folder / f"competition_test_{name}.csv") for name in ("stances", "bodies"))
     pairs = load_corpus(Settings(data=stances, join=bodies)).documents
     return random.Random(0).sample([pair for pair in pairs if pair.text_key not in seen], count)
-
-
-def report_coverage(rows: list[dict[str, str]], pairs: list[Document], labels: list[str]) -> None:
-    probabilities = np.array([[float(row[f"p_{label}"]) for label in labels] for row in rows])
-    votes = np.eye(len(labels))[[labels.index(pair.top_labels[0]) for pair in pairs]]
-    truth, generator, found = votes.mean(0), np.random.default_rng(0), []
-    for _ in range(200):
-        checked = generator.choice(len(rows), 300, replace=False)
-        found.append(estimate_shares(probabilities, checked, votes[checked]))
-    share, low, high = np.moveaxis(np.array(found), 1, 0)
-    coverage = ((low <= truth) & (truth <= high)).mean(0)
-    for k, label in enumerate(labels):
-        counted = np.mean([row["predicted"] == label for row in rows])
-        print(
-            f"{label}: true {truth[k]:.1%}; counted {counted:.1%}, off by {100 * (counted - truth[k]):+.1f}; "
-            f"estimates off by {100 * np.abs(share[:, k] - truth[k]).mean():.1f} on average, intervals "
-            f"{100 * (high - low)[:, k].mean():.1f} wide, covering {coverage[k]:.1%}"
-        )
 
 
 def main() -> None:
@@ -76,14 +55,11 @@ def main() -> None:
         seconds = bare(slice(0, None, 2))  # half before and half after, in case the machine's speed drifts
         whole = run_python("-m", "stance", "label", options.checkpoint, data, "--splitter", "rules", "--out", out)
         seconds += bare(slice(1, None, 2))
-        with open(out, encoding="utf-8-sig", newline="") as file:
-            rows = list(csv.DictReader(file))
     print(
         f"{len(pairs):,} pairs, {sum(len(p.ids) for chunks in passages for p in chunks):,} tokens: the bare model "
         f"takes {seconds:.0f} s, and the command {whole.seconds:.0f} s and {whole.megabytes:,.0f} MB: "
         f"{seconds / whole.seconds:.2f} of its speed"
     )
-    report_coverage(rows, pairs, model.labels)
 
 
 if __name__ == "__main__":

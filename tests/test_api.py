@@ -131,7 +131,7 @@ def test_each_kind_of_rows_gives_the_documents_and_votes_of_the_csv(tmp_path, ro
         (lambda: stance.load("ckpt", devise="cpu"), "no option 'devise'"),
         (lambda: stance.audit({"text": ["a"], "label": ["b"]}), "make a DataFrame"),
         (lambda: stance.audit(iter([])), "only once"),
-        (lambda: stance.audit(["a text"]), r"rows\[0\]: expected an object"),
+        (lambda: stance.audit([3]), r"rows\[0\]: expected an object"),
         (lambda: stance.audit([{"text": "a", "label": "b"}, {"text": ["a"], "label": "b"}]), r"rows\[1\]"),
         (lambda: stance.audit([{"text": b"a", "label": "b"}]), "Decode it"),
     ],

@@ -42,6 +42,7 @@ def released_rows(found):
 def test_the_package_offers_these_names():
     released = {"load", "Classifier", "Prediction", "ChunkPrediction", "InputError"}
     names = released | {"audit", "train", "evaluate", "study", "label", "shares", "InputWarning"}
+    names |= {"draw", "regress"}
     assert {name: getattr(stance, name).__name__ for name in stance.__all__} == {name: name for name in names}
     assert names <= set(dir(stance))
 
@@ -92,12 +93,12 @@ def test_the_sample_stays_the_data_that_stored_checkpoints_were_trained_on():
 @pytest.mark.parametrize("folder, file", [("checkpoint", "run.json"), ("study", "study.json")])
 def test_a_newer_format_is_refused(flags, refused, tmp_path, folder, file):
     copy = shutil.copytree(FORMAT_1 / folder, tmp_path / folder)
-    (copy / file).write_text('{"format": 4}')
+    (copy / file).write_text('{"format": 5}')
     commands = (
         [["study", *flags, "--out"]] if folder == "study" else [["eval"], ["train", *flags, "--overwrite", "--out"]]
     )
     for command in commands:
-        assert "has format 4" in refused(*command, copy)
+        assert "has format 5" in refused(*command, copy)
 
 
 UNFINISHED = [

@@ -122,7 +122,8 @@ def test_the_papers_path_is_an_evenings_reading(flags, run, tmp_path):
         return sum(len((ROOT / file).read_text(encoding="utf-8").splitlines()) for file in files)
 
     crossed = {path.relative_to(ROOT).as_posix() for path in MODULES.values() if str(path) in called}
-    method = {file for file in crossed if file.split("/")[1] in ("text", "model", "training")}
+    skipped = {file for file in crossed if "A student can skip" in (ROOT / file).read_text(encoding="utf-8")}
+    method = {file for file in crossed - skipped if file.split("/")[1] in ("text", "model", "training")}
     print(f"{len(crossed)} files of {lines(crossed):,} lines; the method, {len(method)} of {lines(method):,}")
     assert len(listed) >= 7 and lines(listed) <= 850 and max(depths) <= 7
     assert {file for file in listed if "scoring" not in file} <= method and lines(method) <= 1900

@@ -33,5 +33,5 @@ def cross_fit_splits(documents: list[Document], count: int, seed: int) -> list[S
         place = draw(others, "text", {split: SHARES[split] for split in ("train", "val")}, f"{seed} {number}")
         each.append({split: [d for d in documents if place.get(d.text_key, "test") == split] for split in SPLITS})
         if not (each[-1]["train"] and each[-1]["val"]):
-            raise InputError(f"{len(documents)} documents are too few for --cross-fit {count}. Label more")
+            raise InputError(f"{len(documents)} documents are too few for {count} cross-fitted folds. Label more")
     return each

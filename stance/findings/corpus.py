@@ -12,7 +12,7 @@ import numpy as np
 
 from stance.config import Reading
 from stance.data.documents import digest, spelling
-from stance.data.formats.cells import as_label, as_shown, plain, spell
+from stance.data.formats.cells import as_label, as_shown, spell
 from stance.data.formats.columns import called, flagged_names, named, names_of, refuse, usual_role
 from stance.data.formats.own_sheet import from_cell
 from stance.data.formats.platforms import platform_of
@@ -73,31 +73,6 @@ def open_corpus(data: object, settings: Reading, queries: Sequence[str] = (), te
     if ours and not queries:
         return labelled_layout(stream, prefix, ours, settings, labelling_options(data), text_names)
     return unlabelled_layout(stream, settings, queries, text_names)
-
-
-def open_predicted(
-    data: object, settings: Reading, column: str, queries: Sequence[str], text_names: Sequence[str]
-) -> Layout:
-    """A corpus with a column of labels from any source. `queries` are those that its sheets were drawn for."""
-    data = list(data) if isinstance(data, Iterator) else data
-    settings = reading_of(data, settings)
-    stream = corpus_stream(data, settings, {plain(column)})
-    if not getter(stream.table(), column):
-        raise InputError(
-            f"{stream.name} has no column {column!r} for --predicted. It has {listed(stream.header, width=400)}"
-        )
-    prefix, ours = our_columns(stream)
-    has_text = (
-        text_names or flagged_names(settings, "text") or any(usual_role(name) == "text" for name in stream.header)
-    )
-    if ours or not has_text:
-        layout = labelled_layout(stream, prefix, ours, settings, labelling_options(data), text_names)
-    elif len(queries) > 1:
-        raise InputError(f"the sheets have several queries, and {column!r} can answer only one. Give one query's sheet")
-    else:
-        layout = unlabelled_layout(stream, settings, queries, text_names)
-    hidden = layout.table.hidden | set(called(layout.table, column))
-    return replace(layout, table=replace(layout.table, hidden=hidden), predicted=column)
 
 
 def text_pairs(stream: Stream, settings: Reading, names: Sequence[str]) -> Pairs:

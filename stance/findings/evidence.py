@@ -16,9 +16,9 @@ from stance.data.formats.reshaping import split_pattern
 from stance.errors import InputError, listed, shortened, warn
 from stance.findings.checks import Checks, checks_in_sheets
 from stance.findings.columns import Column, Term, case_cautions, parse_term
-from stance.findings.corpus import FAULTS_OF_FORM, CorpusRows, open_corpus, open_predicted, read_corpus
+from stance.findings.corpus import FAULTS_OF_FORM, CorpusRows, open_corpus, read_corpus
 from stance.findings.frames import Frame, copy_numbers, sources_of
-from stance.findings.hard_labels import given_labels, own_labels, probabilities_of
+from stance.findings.hard_labels import given_labels, open_predicted, own_labels, probabilities_of
 from stance.findings.labelled import SEEN
 from stance.findings.sheets import Sheet, read_sheets
 from stance.findings.votes import own_query_source, vote_sources, votes_in_the_file

@@ -4,19 +4,50 @@ A row's probabilities are the mean votes of checked rows that were given its lab
 out, for checked and other rows alike, so that no row's prediction has seen its votes.
 """
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from stance.config import MAX_LABELS, Reading
-from stance.data.formats.cells import MAX_LABEL_CHARACTERS, spell
+from stance.data.formats.cells import MAX_LABEL_CHARACTERS, plain, spell
+from stance.data.formats.columns import called, flagged_names, usual_role
 from stance.data.labels import label_map
-from stance.errors import InputError
-from stance.findings.columns import Column
-from stance.findings.corpus import CorpusRows
+from stance.data.pairs import corpus_stream
+from stance.errors import InputError, listed
+from stance.findings.columns import Column, getter
+from stance.findings.corpus import CorpusRows, Layout, labelled_layout, reading_of, unlabelled_layout
+from stance.findings.labelled import labelling_options, our_columns
 from stance.scoring.prevalence import rows_in
 from stance.scoring.sampling import Sample, sums_by
 
 TABLE_FOLDS = 20
 PRIOR_ROWS = 2  # that say a label tells nothing
+
+
+def open_predicted(
+    data: object, settings: Reading, column: str, queries: Sequence[str], text_names: Sequence[str]
+) -> Layout:
+    """A corpus with a column of labels from any source. `queries` are those that its sheets were drawn for."""
+    data = list(data) if isinstance(data, Iterator) else data
+    settings = reading_of(data, settings)
+    stream = corpus_stream(data, settings, {plain(column)})
+    if not getter(stream.table(), column):
+        raise InputError(
+            f"{stream.name} has no column {column!r} for --predicted. It has {listed(stream.header, width=400)}"
+        )
+    prefix, ours = our_columns(stream)
+    has_text = (
+        text_names or flagged_names(settings, "text") or any(usual_role(name) == "text" for name in stream.header)
+    )
+    if ours or not has_text:
+        layout = labelled_layout(stream, prefix, ours, settings, labelling_options(data), text_names)
+    elif len(queries) > 1:
+        raise InputError(f"the sheets have several queries, and {column!r} can answer only one. Give one query's sheet")
+    else:
+        layout = unlabelled_layout(stream, settings, queries, text_names)
+    hidden = layout.table.hidden | set(called(layout.table, column))
+    return replace(layout, table=replace(layout.table, hidden=hidden), predicted=column)
 
 
 def given_labels(rows: CorpusRows, settings: Reading) -> Column:

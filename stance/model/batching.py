@@ -11,17 +11,19 @@ from stance.model.packed import Packed
 from stance.text.passages import Passage
 
 
-def pack(passages: Sequence[Passage], device: torch.device) -> Packed:
+def pack(passages: Sequence[Passage], device: torch.device, by_sequence: bool = False) -> Packed:
     lengths = [len(passage.ids) for passage in passages]
     ids = np.concatenate([passage.ids for passage in passages])
-    has_few_shapes = compiles_each_shape(device)
+    has_few_shapes = compiles_each_shape(device) and not by_sequence
     filler = -len(ids) % (32 if len(ids) <= 512 else 64) if has_few_shapes else 0
     ids = np.append(ids, ids[:1].repeat(filler))
     positions = np.concatenate([*map(np.arange, lengths), np.arange(filler).clip(max=1)])
     segments = positions >= np.repeat([*(passage.first_segment for passage in passages), 2], [*lengths, filler])
     tokens = to_device(np.stack([ids, positions, segments], dtype=np.int64), device)
     bounds = to_device(np.cumsum([0, *lengths], dtype=np.int32), device)
-    return Packed(tokens[0], tokens[1], tokens[2], bounds, lengths, list(map(key_of, passages)), has_few_shapes)
+    return Packed(
+        tokens[0], tokens[1], tokens[2], bounds, lengths, list(map(key_of, passages)), has_few_shapes, by_sequence
+    )
 
 
 def key_of(passage: Passage) -> bytes:

@@ -71,11 +71,12 @@ def members_of_groups(lengths: list[int], on_cpu: bool) -> list[list[int]]:
     return sorted(map(sorted, groups))
 
 
-def make_groups(lengths: list[int], size: int, device: torch.device, has_few_shapes: bool) -> Groups:
+def make_groups(lengths: list[int], size: int, device: torch.device, has_few_shapes: bool, by_sequence: bool) -> Groups:
     """`size` is T, which may take in filler after the last sequence."""
     starts, shapes, masks, tokens, sequences = np.cumsum([0, *lengths]), [], [], [], list[int]()
     places, sequence_places, used = np.zeros(size, dtype=np.int64), np.zeros(len(lengths), dtype=np.int64), 0
-    for members in members_of_groups(lengths, device.type == "cpu"):
+    alone = [[sequence] for sequence in range(len(lengths))]
+    for members in alone if by_sequence and device.type == "cpu" else members_of_groups(lengths, device.type == "cpu"):
         rows, length = members, max(lengths[sequence] for sequence in members)
         if has_few_shapes and (length <= 2 * SHORT or device.type != "cpu"):  # a long one outweighs its compiling
             length = rounded_up(length, 8 if length <= SHORT else 32)

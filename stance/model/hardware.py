@@ -19,6 +19,7 @@ class Hardware:
     device: torch.device
     precision: str
     micro_batch_tokens: int | None = None
+    by_sequence: bool = False  # as releases up to 1.2.0 attended. Their work needs it, to draw the same dropout
 
     def autocast(self) -> torch.autocast:
         """Matrix products run in 16 bits. The weights, their gradients, LayerNorm and the loss stay in fp32."""
@@ -34,7 +35,7 @@ class Hardware:
             return self.micro_batch_tokens
         if self.device.type != "cuda":
             are_short = passages and sum(len(passage.ids) for passage in passages) <= 160 * len(passages)
-            return 2048 if are_short else 512 if self.precision == "fp32" else 1024
+            return 2048 if are_short and not self.by_sequence else 512 if self.precision == "fp32" else 1024
         bytes_per_token = config.layers * config.width * (100 if self.precision == "fp32" else 60)
         if config.kind == "deberta-v2":  # its attention has no fused kernel, and keeps every score
             bytes_per_token *= 3

@@ -23,10 +23,11 @@ class Packed:
     lengths: list[int]  # (B,) kept on the host, so that reading them never waits for a GPU
     keys: list[bytes]  # (B,) equal only for equal sequences
     has_few_shapes: bool = False  # T is then rounded up with filler, which lies after the last sequence and is not read
+    by_sequence: bool = False  # each is a group of its own
 
     @cached_property
     def groups(self) -> Groups:
-        return make_groups(self.lengths, len(self.ids), self.ids.device, self.has_few_shapes)
+        return make_groups(self.lengths, len(self.ids), self.ids.device, self.has_few_shapes, self.by_sequence)
 
     @property
     def sequences(self) -> Tensor:

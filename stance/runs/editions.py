@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from stance.config import BEST, MULTILINGUAL, QUICK, RECIPES, Dataset, Settings, overridden
 from stance.console import silenced
@@ -83,3 +84,9 @@ def record_at(path: Path | None) -> WorkRecord | None:
     with suppress(InputError):
         return read_record(path, WorkRecord) if path else None
     return None
+
+
+def began_by_sequence(record: WorkRecord | None) -> bool:
+    """Whether it drew its dropout as releases up to 1.2.0 did, which knew nothing of words."""
+    hardware: Any = dict(record or {}).get("hardware", {})
+    return record is not None and ("words" not in record["settings"] or hardware.get("by_sequence", False))

@@ -137,7 +137,8 @@ def complete(fitted: Fitted, plan: Plan, read: Callable[[list[str]], list[np.nda
         alone = model.probabilities(splits["val"])
         words = Words(model, shares, fit_blend(val[has_target], alone[has_target], shares, val_targets))
         val, rivals["bag-of-words"] = words.blended(val, alone), loss(alone[has_target])
-        suited = fit_temperature(val, val_votes)
+        has_every_vote = np.array_equal(val_targets, val_votes)  # then the blend has done a temperature's work
+        suited = 1.0 if has_every_vote else fit_temperature(val, val_votes)
         note("the encoder weighs {encoder:g}, and the words {words:g}".format(**words.blend))
     rivals["model"] = loss(val[has_target])
 

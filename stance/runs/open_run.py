@@ -21,6 +21,7 @@ from stance.model.hub import model_folder
 from stance.model.prepared import prepared
 from stance.model.pretrained import load_encoder, save_description
 from stance.runs.checkpoint import RUN, RUN_FILES, STATE
+from stance.runs.editions import began_by_sequence
 from stance.runs.encoding import Encoded
 from stance.runs.record import HardwareRecord, RunRecord, recorded_settings, run_record, work_record
 from stance.runs.resume import publish, read_state, restore, save_state
@@ -115,6 +116,8 @@ def open_run(
 ) -> OpenRun:
     """Take up what was saved, and write down what this run is. `earlier` is its record, if it has begun."""
     settings = plan.settings
+    if began_by_sequence(earlier):
+        hardware = replace(hardware, by_sequence=True)
     base = model_folder(settings.model, commit=encoded.base_model["commit"])
     state = starting_state(load_encoder(base, len(plan.labels), settings.seed), plan, hardware)
     if earlier and earlier["finished"]:  # in a study that was killed before it took the run's predictions
@@ -143,7 +146,10 @@ def seen_texts(plan: Plan, base: Path, corpus: Corpus) -> list[str]:
 
 
 def hardware_record(hardware: Hardware, ranks: Ranks) -> HardwareRecord:
-    return HardwareRecord(device=hardware.device.type, precision=hardware.precision, processes=ranks.world_size)
+    record = HardwareRecord(device=hardware.device.type, precision=hardware.precision, processes=ranks.world_size)
+    if hardware.by_sequence:
+        record["by_sequence"] = True
+    return record
 
 
 def begin(state: State, record: RunRecord, base: Path, out: Path) -> None:

@@ -56,6 +56,7 @@ class HardwareRecord(TypedDict):
     device: str
     precision: str
     processes: int
+    by_sequence: NotRequired[bool]
 
 
 class WorkRecord(TypedDict):

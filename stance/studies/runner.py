@@ -18,6 +18,7 @@ from stance.prediction.predictions_file import write_predictions
 from stance.prediction.selection import entries_of
 from stance.runs.base_model import base_differences
 from stance.runs.checkpoint import ANNOTATORS, LOG, claimed, write_departures
+from stance.runs.editions import began_by_sequence
 from stance.runs.encoding import Encoded, Origin, encode_corpus
 from stance.runs.fitting import fit
 from stance.runs.open_run import hardware_record, open_run
@@ -42,7 +43,7 @@ class Runner:
         self.shared, self.corpus, self.study = shared, corpus, study
         self.origins = dict(origins)  # by a model's name on the hub, or its folder
         self.made = {read_result(folder).get("signature"): folder for folder in made}
-        self.hardware = choose_hardware(shared)
+        self.hardware = replace(choose_hardware(shared), by_sequence=began_by_sequence(study))
         self.splitter = Splitter(study["splitter"], shared.language)
         self.encodings: dict[tuple[str, bool], Encoded] = {}
         self.frozen: FrozenEncoder | None = None

@@ -4,6 +4,7 @@ Fine-tuning from a random last layer spends its first steps bending the encoder 
 Shapes: N rows, M chunks of a document, C features, K labels.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,9 +47,7 @@ def fit_head(features: Features, plan: Plan) -> FittedHead:
     val_votes = np.stack(list(validation.values()))
 
     heads = []
-    for strength in STRENGTHS:
-        with torch.enable_grad():
-            weight, bias = logistic_regression(x, votes, strength)
+    for weight, bias in logistic_regressions(x, votes, STRENGTHS):
         train_loss = vote_loss(x @ weight.T + bias, votes).item() / votes.sum().item()
         by_chunk = {id: softmax(features[id] @ weight.numpy().T + bias.numpy()) for id in validation}
         pooled = np.stack([plan.pool(by_chunk[id], plan.passages[id]) for id in validation])
@@ -85,8 +84,8 @@ def soften_head(model: Encoder) -> None:
         parameter.div_((steepness / STEEPEST).clamp(min=1))
 
 
-def logistic_regression(x: Tensor, votes: Tensor, strength: float) -> tuple[Tensor, Tensor]:
-    """Minimise sum_n CE_n + |W|^2 / (2 strength) on standardised features. The result reads the raw ones.
+def logistic_regressions(x: Tensor, votes: Tensor, strengths: Sequence[float]) -> Iterator[tuple[Tensor, Tensor]]:
+    """For each strength, minimise sum_n CE_n + |W|^2 / (2 strength) on standardised features. A result reads raw ones.
 
     `x` is (N, C) and `votes` (N, K). An example of the mean number of votes weighs 1.
     """
@@ -94,18 +93,32 @@ def logistic_regression(x: Tensor, votes: Tensor, strength: float) -> tuple[Tens
     least_spread = 0.05 * spread.mean().item() + 1e-12  # a feature that barely moves would get a huge weight
     spread = spread.clamp(min=least_spread)
     standard, targets = (x - mean) / spread, votes / votes.sum(1).mean()
-    weight = torch.zeros(votes.shape[1], x.shape[1], dtype=x.dtype, requires_grad=True)
-    bias = torch.zeros(votes.shape[1], dtype=x.dtype, requires_grad=True)
-    optimizer = torch.optim.LBFGS([weight, bias], max_iter=300, history_size=20, line_search_fn="strong_wolfe")
+    # Along the features' principal axes, each scaled by its curvature, L-BFGS needs a tenth of the iterations.
+    axes = torch.linalg.svd(standard if len(x) < x.shape[1] else standard.T @ standard, full_matrices=False).Vh
+    along = standard @ axes.T
+    for strength in strengths:
+        scale = (0.15 * along.square().sum(0) + 1 / strength).rsqrt()
+        weight, bias = minimise(along * scale, targets, scale**2 / strength)
+        raw_weight = (weight * scale) @ axes / spread
+        yield raw_weight, bias - raw_weight @ mean
+
+
+@torch.enable_grad()
+def minimise(x: Tensor, targets: Tensor, penalties: Tensor) -> tuple[Tensor, Tensor]:
+    """sum_n CE_n + sum_c penalty_c |W_c|^2 / 2"""
+    weight = torch.zeros(targets.shape[1], x.shape[1], dtype=x.dtype, requires_grad=True)
+    bias, step = torch.zeros(targets.shape[1], dtype=x.dtype, requires_grad=True), (0.15 * len(x)) ** -0.5
+    optimizer = torch.optim.LBFGS(
+        [weight, bias], max_iter=300, history_size=10, tolerance_change=1e-8, line_search_fn="strong_wolfe"
+    )
 
     def cost() -> Tensor:
         optimizer.zero_grad()
         # The slight pull on the bias is for a label that has no training vote, whose bias would fall without end.
-        penalty = weight.square().sum() / (2 * strength) + 1e-3 * bias.square().sum()
-        loss = (vote_loss(standard @ weight.T + bias, targets) + penalty) / len(x)
+        penalty = (weight.square() * penalties).sum() / 2 + 1e-3 * (step * bias).square().sum()
+        loss = vote_loss(x @ weight.T + step * bias, targets) + penalty
         loss.backward()
         return loss
 
     optimizer.step(cost)
-    raw_weight = weight.detach() / spread
-    return raw_weight, bias.detach() - raw_weight @ mean
+    return weight.detach(), step * bias.detach()

@@ -81,7 +81,7 @@ def add_gradient(wrapped: Encoder, state: State, batch: list[Example], hardware:
     for part in micro_batches(passages, hardware.token_budget(state.model.config, passages)):
         with ranks.accumulating(wrapped, last=part.stop == len(mine)):
             with hardware.autocast():
-                logits = wrapped(pack(passages[part], hardware.device))  # (B, K)
+                logits = wrapped(pack(passages[part], hardware.device, hardware.by_sequence))  # (B, K)
             # Divide by the whole batch's votes: a mean of micro-batch means would be another gradient.
             loss = vote_loss(logits, to_device(targets[part], hardware.device)) / votes
             state.scaler.scale(loss * ranks.world_size).backward()  # ranks average gradients, and we want their sum

@@ -62,12 +62,12 @@ def add_pooled_gradient(
         first_reading = torch.zeros(len(passages), targets.shape[1], device=hardware.device)
         with torch.no_grad(), hardware.autocast():
             for part in parts[1:]:  # the first part is read with gradients, straight away
-                first_reading[part] = state.model(pack(passages[part], hardware.device))
+                first_reading[part] = state.model(pack(passages[part], hardware.device, hardware.by_sequence))
 
         for part in parts:
             with ranks.accumulating(wrapped, last=group.stop == len(mine) and part.stop == len(passages)):
                 with hardware.autocast():
-                    own = wrapped(pack(passages[part], hardware.device))
+                    own = wrapped(pack(passages[part], hardware.device, hardware.by_sequence))
                 logits = torch.cat([first_reading[: part.start], own, first_reading[part.stop :]])
                 loss = vote_loss(weights @ logits, targets) / votes
                 state.scaler.scale(loss * ranks.world_size).backward()

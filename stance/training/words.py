@@ -82,7 +82,7 @@ def fit_words(
     weight, bias = torch.zeros(len(vocabulary), labels), torch.zeros(labels)
     best, least_loss = None, math.inf
     for strength in STRENGTHS:
-        minimise(bags, targets, strength, weight, bias)
+        fit_in_place(bags, targets, strength, weight, bias)
         loss = -float((val_votes * (val_bags.times(weight) + bias).log_softmax(1).numpy()).sum())
         if best and loss >= least_loss:
             break
@@ -91,7 +91,7 @@ def fit_words(
     return best
 
 
-def minimise(bags: Bags, targets: Tensor, strength: float, weight: Tensor, bias: Tensor) -> None:
+def fit_in_place(bags: Bags, targets: Tensor, strength: float, weight: Tensor, bias: Tensor) -> None:
     """sum_n CE_n + |W|^2 / (2 strength), in place."""
     optimizer = torch.optim.LBFGS(
         [weight, bias],

@@ -28,7 +28,7 @@ from stance.text.tokenizer import Tokenizer
 from stance.training import loop
 from stance.training.batches import epochs
 from stance.training.distributed import ONE_PROCESS
-from stance.training.head import logistic_regression, soften_head
+from stance.training.head import logistic_regressions, soften_head
 from stance.training.loop import fine_tune, initial_state
 from stance.training.perspectives import DocumentExample
 from stance.training.pooled import add_pooled_gradient
@@ -68,7 +68,7 @@ def test_the_fitted_layer_is_scikit_learns_on_standardised_features():
     generator = np.random.default_rng(0)
     x = generator.normal(size=(80, 6)) * [1, 2, 3, 1, 2, 3] + 5
     votes = generator.multinomial(4, softmax(x[:, :3]))
-    weight, bias = logistic_regression(torch.tensor(x), torch.tensor(votes).double(), 0.3)
+    weight, bias = next(logistic_regressions(torch.tensor(x), torch.tensor(votes).double(), [0.3]))
     standard = (x - x.mean(0)) / x.std(0)
     theirs = LogisticRegression(C=0.3, tol=1e-9).fit(
         np.repeat(standard, 3, 0), np.tile([0, 1, 2], 80), votes.ravel() / 4
