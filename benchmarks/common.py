@@ -28,11 +28,13 @@ class Finished:
     output: str
 
 
-def run_python(*arguments: object) -> Finished:
+def run_python(*arguments: object, environment: dict[str, str] | None = None) -> Finished:
     """In a process of its own, so that its start-up and its peak memory are its own too."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors)
+        process = subprocess.Popen(
+            [sys.executable, *map(str, arguments)], stdout=output, stderr=errors, env=environment
+        )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         output.seek(0)

@@ -111,7 +111,7 @@ def set_rates_by_layer(state: State, decay: float) -> None:
 
 
 def trial(documents: list[Document], labels: list[str], fold: int, variation: Variation, hardware: Hardware) -> float:
-    settings = overridden(Settings(seed=fold), {**variation.recipe, **variation.flags})
+    settings = overridden(Settings(seed=fold), {**variation.recipe, "words": False, **variation.flags})
     splits = fold_of(documents, fold)
     plan = make_plan(splits, encode_corpus(documents, settings, Splitter("rules", "en")).passages, labels, settings)
     model = load_encoder(model_folder(settings.model), len(labels), settings.seed)

@@ -1,14 +1,15 @@
 """Training steps and prediction on chunks or sentences: stance against transformers, in turn, on the same token ids.
 
 The chunks are whole batches, spread evenly over what Trainer's length grouping makes of the training set. `grouped`
-gets them as those batches; `trainer` and `stance` get them shuffled. One more batch warms up, untimed. Dropout is on.
+gets them as those batches; `trainer` and `stance` get them shuffled. One more batch warms up, untimed. Every timed batch is
+new to both sides, so compiling kernels counts. Dropout is on.
 `sorted` and `stance-predict` predict the same chunks. `stance-mkl` is `stance` without the convolution trick.
 """
 
 import argparse
 import json
+import os
 import pickle
-import statistics
 import tempfile
 import time
 from dataclasses import replace
@@ -29,6 +30,7 @@ from stance.model.bert import BertConfig
 from stance.model.hardware import DTYPES, Hardware, choose_hardware
 from stance.model.hub import model_folder
 from stance.model.inference import chunk_probabilities
+from stance.model.prepared import prepared
 from stance.model.pretrained import load_encoder, read_config
 from stance.runs.encoding import encode_corpus
 from stance.text.sentences import Splitter
@@ -65,11 +67,20 @@ def choose_batches(options: argparse.Namespace) -> dict[str, Batches]:
     order = get_length_grouped_indices(lengths, size, generator=torch.Generator().manual_seed(0))
     every = [[examples[i] for i in order[start : start + size]] for start in range(0, len(order) - size + 1, size)]
     every.sort(key=tokens)
-    grouped = [every[int((i + 0.5) * len(every) / options.steps)] for i in range(options.steps)]
-    chosen = sum(grouped, [])
-    shuffled = [chosen[i] for i in np.random.default_rng(0).permutation(len(chosen))]
+    count = options.steps * options.rounds
+    spread = [every[int((i + 0.5) * (len(every) - 1) / count)] for i in range(count)]
+    grouped = [batch for number in range(options.rounds) for batch in spread[number :: options.rounds]]
+    shuffled = []
+    for own in in_rounds([[], *grouped], options.rounds):  # a round has the same tokens for everyone
+        shuffled += [own[i] for i in np.random.default_rng(0).permutation(len(own))]
     mixed = [shuffled[start : start + size] for start in range(0, len(shuffled), size)]
     return {"grouped": [every[-1], *grouped], "shuffled": [every[-1], *mixed], "all": every}
+
+
+def in_rounds(batches: Batches, rounds: int) -> Batches:
+    """Each round's examples. The first batch only warms up."""
+    steps = (len(batches) - 1) // rounds
+    return [sum(batches[start : start + steps], []) for start in range(1, len(batches), steps)]
 
 
 def tokens(batch: list[Example]) -> int:
@@ -103,11 +114,11 @@ def time_stance(folder: Path, batches: Batches, rounds: int, hardware: Hardware,
     state = initial_state(model, hardware)
     state.optimizer.param_groups[0]["lr"] = 4e-5
     marks = []
-    for step, batch in enumerate(batches[:1] + batches[1:] * rounds):
+    for step, batch in enumerate(batches):
         loss = add_gradient(state.model, state, batch, hardware, ONE_PROCESS)
         update_weights(state)
         loss.item()
-        if step % (len(batches) - 1) == 0:
+        if step % ((len(batches) - 1) // rounds) == 0:
             marks.append(now())
     return marks
 
@@ -121,10 +132,10 @@ def time_trainer(folder: Path, batches: Batches, rounds: int, hardware: Hardware
 
     class Clock(TrainerCallback):
         def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-            if (state.global_step - 1) % (len(batches) - 1) == 0:
+            if (state.global_step - 1) % ((len(batches) - 1) // rounds) == 0:
                 marks.append(now())
 
-    rows = [feature(example) for batch in batches[:1] + batches[1:] * rounds for example in batch]
+    rows = [feature(example) for batch in batches for example in batch]
     with tempfile.TemporaryDirectory() as out:
         plain = {"num_train_epochs": 1, "save_strategy": "no", "train_sampling_strategy": "sequential"}
         arguments = training_arguments(out, hardware.precision, len(batches[0]), **plain)
@@ -138,8 +149,9 @@ def time_prediction(folder: Path, batches: Batches, rounds: int, hardware: Hardw
     from benchmarks.peer import load_model
 
     model = (load_encoder(folder, 2, 0) if ours else load_model(str(folder), 2)).to(hardware.device).eval()
+    model = prepared(model, hardware) if ours else model
     marks, size, has_segments = [], len(batches[0]), read_config(folder).segments > 1
-    for examples in [batches[0]] + [sum(batches[1:], [])] * rounds:
+    for examples in [batches[0], *in_rounds(batches, rounds)]:
         if ours:
             chunk_probabilities(model, [[example.passage] for example in examples], hardware)
         else:
@@ -210,8 +222,6 @@ def main() -> None:
         Settings(precision=options.precision, device="cuda" if torch.cuda.is_available() else "cpu")
     )
     if options.batches:
-        if options.contenders[0].startswith("stance"):  # as our commands do; the peer keeps oneDNN's own, larger, cache
-            tune_for_cpus()
         return contend(options, hardware)
 
     batches, peak = choose_batches(options), matmul_peak(hardware)
@@ -224,24 +234,35 @@ def main() -> None:
     print(
         f"{options.model}, {options.precision}, batch {options.batch_size}, {torch.get_num_threads()} threads;", end=" "
     )
-    print(f"{tokens(timed):,} tokens a round; padding {padding}; matmul peak {peak / 1e9:,.0f} GFLOP/s", flush=True)
+    print(f"{tokens(timed):,} tokens in all; padding {padding}; matmul peak {peak / 1e9:,.0f} GFLOP/s", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "batches").write_bytes(pickle.dumps(batches))
         ours = 0.0
+        plain = dict(os.environ)
+        tune_for_cpus()
         for name in options.contenders:
             flags = ["--model", options.model, "--precision", options.precision, "--rounds", options.rounds]
-            child = run_python("-m", "benchmarks.steps", *flags, "--contenders", name, "--batches", path)
+            child = run_python(
+                "-m",
+                "benchmarks.steps",
+                *flags,
+                "--contenders",
+                name,
+                "--batches",
+                path,
+                environment=None if name.startswith("stance") else plain,
+            )
             seconds, gpu_megabytes = json.loads(child.output.splitlines()[-1])
-            median = statistics.median(seconds)
-            line = f"  {name:15} {median_and_spread([tokens(timed) / s for s in seconds])} tokens/s"
+            taken, each = sum(seconds), map(tokens, in_rounds(batches["shuffled"], options.rounds))
+            line = f"  {name:15} {median_and_spread([n / s for n, s in zip(each, seconds, strict=True)])} tokens/s"
             line += f", peak {gpu_megabytes or child.megabytes:,.0f} MB"
             if name in ("stance", "stance-predict"):
-                ours, passes = median, 3 if name == "stance" else 1  # the backward pass costs two forward ones
-                share = passes * operations(model_folder(options.model), timed) / median / peak
+                ours, passes = taken, 3 if name == "stance" else 1  # the backward pass costs two forward ones
+                share = passes * operations(model_folder(options.model), timed) / taken / peak
                 if isinstance(read_config(model_folder(options.model)), BertConfig):  # whose operations we count
                     line += f", {share:.0%} of the matmul peak"
             elif ours:
-                line += f"; stance is {median / ours:.2f} times as fast"
+                line += f"; stance is {taken / ours:.2f} times as fast"
             print(line, flush=True)
 
 

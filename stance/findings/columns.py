@@ -56,8 +56,10 @@ class Collector:
         self.codes, self.number_of = array("i"), dict[str, int]()
 
     def add(self, cell: object) -> None:
-        text = (cell if isinstance(cell, str) else as_written(cell))[:SHORT_CELL]
-        self.codes.append(self.number_of.setdefault(text, len(self.number_of)))
+        number = self.number_of.get(cell) if type(cell) is str else None
+        if number is None:
+            number = self.number_of.setdefault(as_written(cell)[:SHORT_CELL], len(self.number_of))
+        self.codes.append(number)
 
     def column(self) -> Column:
         return Column(np.array(self.codes, dtype=np.int32), list(self.number_of)).renamed(as_name)
@@ -65,6 +67,8 @@ class Collector:
 
 def as_written(cell: object) -> str:
     """As a CSV file of ours has it."""
+    if type(cell) is str and cell.isascii():
+        return cell
     return json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, list | dict) else as_text(cell)
 
 

@@ -136,7 +136,7 @@ def labelled_layout(
                 raise InputError(problem)
             cells = line.cells
             reason = fault or (cells[ours["reason"]] and as_shown(cells[ours["reason"]]) if "reason" in ours else "")
-            if not reason and not any(map(as_shown, cells)):
+            if not reason and not (ours and cells[ours["predicted"]]) and not any(map(as_shown, cells)):
                 reason = BLANK
             yield Item(line.where, cells, "" if query_column is None else cells[query_column], reason or "")
 

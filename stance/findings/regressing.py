@@ -52,6 +52,8 @@ class Coded(NamedTuple):
 
 def as_float(text: str) -> float | None:
     """With a decimal point or a decimal comma."""
+    if text.isdecimal() and len(text) < 300:
+        return float(text)
     number = text.replace(",", ".")
     return float(number) if NUMBER.fullmatch(number) and math.isfinite(float(number)) else None
 
@@ -76,7 +78,7 @@ def is_numbers(term: Term, column: Column) -> bool:
 
 
 def coded(term: Term, column: Column, rows: np.ndarray, has_slope: bool) -> Coded:
-    own = column.at(rows, lambda value: (as_float(value) is None, as_float(value) or 0, value))
+    own = column.at(rows, str if has_slope else lambda value: (as_float(value) is None, as_float(value) or 0, value))
     if has_slope:
         if term.reference is not None:
             raise InputError(f"{term.name} is a slope, and has no reference. Leave ={term.reference} out")

@@ -3,7 +3,6 @@
 import csv
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 from itertools import islice
 
 from stance.data.formats.cells import LONE_SURROGATE, as_shown, plain
@@ -50,7 +49,6 @@ def rows_under(
     header: list[str], records: Iterable[Parsed], name: str, delimiter: str = ",", encoding: str = "utf-8"
 ) -> Iterator[Streamed]:
     width, names = len(header), list(map(plain, header))
-    first_is_known = lru_cache(maxsize=256)(lambda cell: plain(cell) == names[0])
     for number, lines, given, fault in records:
         cells, where = [cell.strip() for cell in given], f"{name} line {number}"
         reason = problem = ""
@@ -67,12 +65,19 @@ def rows_under(
             )
         elif not all(map(str.isascii, lines)) and any(map(LONE_SURROGATE.search, lines)):
             reason, problem = UNDECODABLE, f"{where} {not_in(encoding)}"
-        elif len(cells) == width and first_is_known(cells[0][:200]) and [plain(cell[:200]) for cell in cells] == names:
+        elif len(cells) == width and is_header(cells, names):
             reason = REPEATED_HEADER  # of files that were joined end to end
         if overflows:  # the last column takes the rest, so that nothing is lost
             cells[width - 1] = delimiter.join(given[width - 1 :])
         del cells[width:]
         yield Streamed(Line(number, where, cells), reason, problem)
+
+
+def is_header(cells: list[str], names: list[str]) -> bool:
+    """The first test is quick, and rules out nearly every row."""
+    if cells[0][-1:].isalnum() and cells[0][-1].lower() != names[0][-1:] and cells[0].isascii():
+        return False
+    return all(plain(cell[:200]) == name for cell, name in zip(cells, names, strict=True))
 
 
 def find_header(lines: list[str], known: set[str]) -> tuple[str, int]:
