@@ -1,8 +1,8 @@
 """Training steps and prediction on chunks or sentences: stance against transformers, in turn, on the same token ids.
 
 The chunks are whole batches, spread evenly over what Trainer's length grouping makes of the training set. `grouped`
-gets them as those batches; `trainer` and `stance` get them shuffled. One more batch warms up, untimed. Every timed batch is
-new to both sides, so compiling kernels counts. Dropout is on.
+gets them as those batches; `trainer` and `stance` get them shuffled. One more batch warms up, untimed. Every timed
+batch is new to both sides, so compiling kernels counts. Dropout is on.
 `sorted` and `stance-predict` predict the same chunks. `stance-mkl` is `stance` without the convolution trick.
 """
 

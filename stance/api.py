@@ -457,7 +457,8 @@ def training_data(settings: Settings, table: Table | None, record: Path | None) 
         raise InputError(problem)
     if settings.learns_annotators and not any(document.annotators for document in splits["train"]):
         raise InputError(f"--approach {settings.approach} {WHO_VOTED}")
-    note(show_short_audit(audit_corpus(corpus, splits, settings.max_length), corpus.columns))
+    shown = {"cross-fitted": corpus.documents} if settings.cross_fit else splits
+    note(show_short_audit(audit_corpus(corpus, shown, settings.max_length), corpus.columns))
     if corpus.machine_documents:
         note(
             f"{len(corpus.machine_documents):,} further documents have only machines' votes, and are for training alone"

@@ -89,23 +89,24 @@ def test_on_the_sample_the_sentence_that_explains_a_label_is_one_that_takes_the_
     assert len(hits) > 90 and sum(hits) >= 0.8 * len(hits)
 
 
-def test_the_walk_from_a_folder_of_articles_to_a_chart(shared, run, tmp_path, monkeypatch):
+def test_the_walk_from_a_corpus_to_a_finding(shared, run, tmp_path, monkeypatch):
     """Its blocks in order, but with a tiny model."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda name, file, **_: tmp_path / "small" / file)
     tiny_model(tmp_path / "small", positions=512)
     shutil.copytree(shared / "data/narrative-frames", "data/narrative-frames")
+    Path("article.txt").write_text("The toll costs a lot. We plan.")
     page = (ROOT / "docs/corpus.md").read_text(encoding="utf-8")
     for language, block in re.findall(r"```(sh|python)\n(.*?)```", page, re.S):
         if language == "python":
             assert subprocess.run([sys.executable, "-c", block]).returncode == 0
             continue
-        for program, *words in map(shlex.split, block.splitlines()):
+        for program, *words in map(shlex.split, block.replace("\\\n", "").splitlines()):
             if program == "export":
                 monkeypatch.setenv(*words[0].split("="))
             else:
                 run(*(words[2:] if words[0] == "-m" else [words[0].removesuffix(".py"), *words[1:]]))
-    found = stance.shares("labelled.csv", "folder", checked=["check.csv"])
-    assert {(item["group"]["folder"], item["checked"]) for item in found} == {("left", 25), ("right", 25)}
+    found = stance.shares("labelled.csv", "mbfc", checked=["sheet.csv"])
+    assert sum(item["checked"] for item in found[::2]) == 200 and "mbfc = right" in Path("finding.tex").read_text()
     assert all(item["interval"] for item in found) and "<svg" in Path("shares.html").read_text(encoding="utf-8")
     assert Path("why.html").exists()

@@ -15,7 +15,7 @@ from stance.data.loading import load_corpus
 from stance.data.named import NAMED_SETS
 from stance.data.splits import split_documents
 from stance.runs.resume import read_state
-from tests.helpers import INPUTS, ROOT, assert_holds, flags_of, read_jsonl
+from tests.helpers import INPUTS, ROOT, assert_holds, flags_of, read_csv, read_jsonl
 
 FORMAT_1 = ROOT / "tests" / "format-1"  # written by release 1.0.0, and never to be written again
 
@@ -182,3 +182,17 @@ def test_a_later_formats_run_predicts_the_same_and_resumes_to_the_same(format, n
         assert scores["vote_cross_entropy"] == pytest.approx(expected["vote_cross_entropy"], abs=1e-4)
         assert_holds(read_jsonl("found.jsonl"), read_jsonl(Path(name, "predictions.jsonl")), within=1e-4)
     assert_holds(*(read_jsonl(Path(name, run, "log.jsonl")) for run in ("unfinished", "finished")), within=1e-4)
+
+
+def test_format_4_predicts_estimates_and_resumes_to_the_same(tmp_path, monkeypatch, no_network):
+    shutil.copytree(ROOT / "tests/format-3", tmp_path / "format-3")
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/format-4", tmp_path / "copy"))
+    expected = json.loads(Path("expected.json").read_text())
+    found = stance.label("crossed", "corpus.jsonl", query="plan 1?", precision="fp32")
+    assert [row["p_pro"] for row in found] == pytest.approx(
+        [float(row["p_pro"]) for row in read_csv("labelled.csv")], abs=1e-4
+    )
+    assert_holds(stance.shares("labelled.csv", "side", checked="sheet.csv"), expected["shares"], within=0.01)
+    assert read_state(Path("unfinished"))[1]["machine_weight"] == 0.25
+    stance.train("sheet.csv", "unfinished", **expected["options"])
+    assert_holds(read_jsonl("unfinished/log.jsonl"), expected["log"], within=1e-3)

@@ -32,7 +32,7 @@ def finding_of(evidence: Evidence, cautions: list[str], more_rows: float | None)
         halving = "Every row is checked." if checked == documents else ""
     elif more_rows > documents - checked:
         halving = (
-            "Checking every row would not halve the intervals: most of the doubt comes from the corpus's own size."
+            "Checking every row would not halve the intervals: too much of the doubt comes from the corpus's own size."
         )
     else:
         halving = (

@@ -74,7 +74,14 @@ def shares_finding(evidence: Evidence, shares: list[Share], advises: bool) -> Fi
     cautions = []
     if advises and len(estimated) < len(groups):
         name = new_sheet_name()
-        how = f"Add --draw {size_to_draw(evidence)} --out {name}, put votes in that file, and then give it "
+        by = tuple(term.name for term, _ in evidence.terms)
+        is_new_grouping = (
+            by and evidence.frames and evidence.is_covered.all() and all(f.by != by for f in evidence.frames)
+        )
+        how = (
+            f"Add --draw {LEAST_CHECKED if is_new_grouping else size_to_draw(evidence)} --out {name}, put votes in "
+            f"that file, and then give it "
+        )
         how += "after --checked too" if evidence.frames else f"as --checked {name}"
         if len(evidence.query.values) > 20:
             how += ". To count all queries as one, name their column in --ignore-columns"

@@ -57,12 +57,12 @@ def rounded_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-def members_of_groups(lengths: list[int], on_cpu: bool) -> list[list[int]]:
+def members_of_groups(lengths: list[int], on_cpu: bool, short: int) -> list[list[int]]:
     """From the longest down, a group ends where the length has halved, or where a CPU has enough to do."""
     groups: list[list[int]] = []
     for sequence in sorted(range(len(lengths)), key=lambda sequence: -lengths[sequence]):
         longest = lengths[groups[-1][0]] if groups else 0
-        is_alike = longest <= SHORT or lengths[sequence] > longest * (0.8 if on_cpu else 0.5)
+        is_alike = longest <= short or lengths[sequence] > longest * (0.75 if on_cpu else 0.5)
         has_room = not on_cpu or longest <= SHORT or (groups and (len(groups[-1]) + 1) * longest**2 <= CPU_SCORES)
         if groups and is_alike and has_room:
             groups[-1].append(sequence)
@@ -75,8 +75,11 @@ def make_groups(lengths: list[int], size: int, device: torch.device, has_few_sha
     """`size` is T, which may take in filler after the last sequence."""
     starts, shapes, masks, tokens, sequences = np.cumsum([0, *lengths]), [], [], [], list[int]()
     places, sequence_places, used = np.zeros(size, dtype=np.int64), np.zeros(len(lengths), dtype=np.int64), 0
+    short = SHORT if has_few_shapes or device.type != "cpu" else SHORT // 4  # a plain CPU pays for each padded score
     alone = [[sequence] for sequence in range(len(lengths))]
-    for members in alone if by_sequence and device.type == "cpu" else members_of_groups(lengths, device.type == "cpu"):
+    for members in (
+        alone if by_sequence and device.type == "cpu" else members_of_groups(lengths, device.type == "cpu", short)
+    ):
         rows, length = members, max(lengths[sequence] for sequence in members)
         if has_few_shapes and (length <= 2 * SHORT or device.type != "cpu"):  # a long one outweighs its compiling
             length = rounded_up(length, 8 if length <= SHORT else 32)
