@@ -62,7 +62,7 @@ def uncovered_cautions(evidence: Evidence, how_to_draw: str) -> list[str]:
     cause = f"the draw had --skip {shlex.join(dict.fromkeys(skip))}, or " if skip else ""
     return [
         f"{outside:,} rows could not have been checked, so nothing is estimated that includes them: {cause}their "
-        f"query or group has no voted row in the sheet, or has gained or lost rows since the draw. {how_to_draw}"
+        f"query or group has no voted row in the sheet, or its texts have changed since the draw. {how_to_draw}"
     ]
 
 

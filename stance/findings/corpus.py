@@ -69,6 +69,8 @@ def open_corpus(data: object, settings: Reading, queries: Sequence[str] = (), te
     stream = corpus_stream(data, replace(settings, skip=None), {"predicted", "confidence", "reason"})
     if platform_of(stream.table()).is_our_sheet and not our_columns(stream)[1]:
         raise InputError(f"{stream.name} holds the rows to check. Give the corpus first, and this as --checked")
+    if all(row.reason == BLANK for row in stream.rows()):
+        raise InputError(f"{stream.name} holds no rows")
     prefix, ours = our_columns(stream)
     if ours and not queries:
         return labelled_layout(stream, prefix, ours, settings, labelling_options(data), text_names)

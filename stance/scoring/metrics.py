@@ -93,7 +93,7 @@ def scores(outcomes: Outcomes, weights: np.ndarray | None = None) -> dict[str, f
     found = {"accuracy": mean((outcomes.predicted == outcomes.gold)[clear], weights[clear])}
 
     # Macro averages run over the labels that are some document's majority. A resample may lack a rare one.
-    majority_labels = np.unique(outcomes.gold[clear & (weights > 0)])
+    majority_labels = np.flatnonzero(np.bincount(outcomes.gold[clear], weights[clear]))
     for key, by_label in class_scores(outcomes, weights).items():
         found[key] = float(by_label[majority_labels].mean()) if len(majority_labels) else np.nan
 

@@ -84,7 +84,7 @@ def test_a_run_resumes_with_or_without_loss_scaling(flags, tmp_path, run, monkey
 
 def test_a_finished_run_is_reported_and_not_trained_again(flags, checkpoint, tmp_path, run, monkeypatch):
     out = shutil.copytree(checkpoint, tmp_path / "ckpt")
-    monkeypatch.delattr(experiment, "fine_tune")
+    monkeypatch.delattr(experiment, "fit")
     assert "finished already" in run("train", *flags, "--chunk", "--out", out).err
     assert snapshot(out) == snapshot(checkpoint)
 

@@ -36,7 +36,7 @@ def test_every_interval_holds_its_estimate(seed):
     assert all(ends[0] <= found[key] <= ends[1] for key, ends in found["intervals"].items() if ends)
 
 
-def test_with_a_label_of_2_per_cent_the_interval_covers_the_truth_or_the_label_is_called_too_rare():
+def test_with_a_label_of_2_per_cent_the_interval_covers_the_truth_or_the_label_is_called_too_rare(monkeypatch):
     """A model that is right nine times in ten, and else guesses by the labels' shares."""
     generator, truth = np.random.default_rng(0), (0.9 + 0.1 * SHARES).mean()  # recall and precision are equal
     for size in (100, 1000, 3000):
@@ -45,6 +45,7 @@ def test_with_a_label_of_2_per_cent_the_interval_covers_the_truth_or_the_label_i
         )
 
     size, covered = 6000, []
+    monkeypatch.setattr("stance.scoring.metrics.correlation", lambda *_: np.nan)
     while len(covered) < 200:
         gold = generator.choice(3, size, p=SHARES)
         if not rare_labels(dict(zip("012", np.bincount(gold), strict=True))):

@@ -30,7 +30,7 @@ def people(tmp_path_factory, model):
 @pytest.mark.parametrize("recipe", ["paper", "best", "quick"])
 def test_personal_is_softs_model_and_predicts_single_votes_better(people, run, tmp_path, recipe):
     for approach in ("soft", "personal"):
-        run("train", *people, "--recipe", recipe, "--approach", approach, "--out", tmp_path / approach)
+        run("train", *people, "--recipe", recipe, "--epochs", 4, "--approach", approach, "--out", tmp_path / approach)
     assert (tmp_path / "soft/model.safetensors").read_bytes() == (tmp_path / "personal/model.safetensors").read_bytes()
     soft, personal = (stance.evaluate(tmp_path / approach) for approach in ("soft", "personal"))
     assert personal["cross_entropy"] == soft["cross_entropy"]
