@@ -5,13 +5,32 @@ Each takes a file of short texts as --data.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.common import parser_with_data, run_python
 from benchmarks.release import TIMED
+from stance.config import Settings
+from stance.data.loading import load_corpus
+from stance.model.bert import Bert
+from stance.model.hardware import Hardware
+from stance.model.hub import model_folder
+from stance.model.pretrained import read_config
+from stance.runs.encoding import encode_corpus
+from stance.text.sentences import Splitter
+from stance.training.batches import epochs
+from stance.training.distributed import ONE_PROCESS
+from stance.training.loop import add_gradient, initial_state
+from stance.training.perspectives import training_examples
 
 PIPELINE = """
 import json, sys, transformers
@@ -67,15 +86,36 @@ def beside_a_busy_process(data: str, folder: Path, spin_counts: list[str]) -> No
         )
 
 
-def compiled_kernels(data: str, folder: Path) -> None:
-    """It needs a processor on which oneDNN takes bf16."""
+class NewShapes(TorchDispatchMode):
+    """oneDNN compiles a kernel for each new shape of a product, so this counts them on any processor."""
 
-    def misses(steps: int) -> int:
-        environment = os.environ | {"ONEDNN_VERBOSE": "profile_create"}
-        flags = training(data, folder / str(steps), steps)
-        return run_python("train.py", *flags, "--precision", "bf16", environment=environment).output.count("cache_miss")
+    def __init__(self) -> None:
+        super().__init__()
+        self.shapes: set[object] = set()
 
-    print(f"{(misses(150) - misses(50)) / 100:.2f} kernels are compiled in a step, after the first 50")
+    def __torch_dispatch__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+        if re.search("mm|gelu", str(function)):
+            self.shapes.add((function, *((x.shape, x.stride()) for x in arguments if torch.is_tensor(x))))
+        return function(*arguments, **options or {})
+
+
+def compiled_kernels(data: str, _: Path) -> None:
+    """On MiniLM's tokens, with narrow layers: their width changes no count."""
+    config = replace(read_config(model_folder("minilm")), width=8, heads=2, inner_width=32, layers=3)
+    hardware, corpus = Hardware(torch.device("cpu"), "bf16"), load_corpus(Settings(data=data))
+    for approach in ("multi", "soft"):
+        settings = Settings(model="minilm", approach=approach)
+        passages = encode_corpus(corpus.documents, settings, Splitter("rules", "en")).passages
+        examples = training_examples(corpus.documents, list(passages.values()), corpus.labels, settings)
+        state, counts = initial_state(Bert(config, len(corpus.labels)), hardware), []
+        with NewShapes() as seen:
+            for numbers in islice(chain.from_iterable(epochs(examples, settings)), 400):
+                add_gradient(state.model, state, [examples[i] for i in numbers], hardware, ONE_PROCESS)
+                counts.append(len(seen.shapes))
+        print(
+            f"{approach}: {counts[-1]} shapes; {(counts[-1] - counts[49]) / 350:.2f} new ones a step, after "
+            f"the first 50"
+        )
 
 
 def label_short_texts(data: str, folder: Path) -> None:

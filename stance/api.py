@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Never, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Never, Unpack, cast
 
 from stance.auditing.crowd import Crowd, write_documents
 from stance.auditing.machines import audit_machines
@@ -53,6 +53,7 @@ from stance.options import (
     SharesOptions,
     StudyOptions,
     TrainOptions,
+    as_parsed,
     as_path,
     checked,
     library_call,
@@ -304,7 +305,7 @@ def label_in_full(
 
 def draw(data: Data, size: int, **options: Unpack[DrawOptions]) -> list[dict[str, Any]]:
     """`size` random rows for each query and group, as a sheet for people's votes. With `out`, it is written there."""
-    options = checked(options, DrawOptions)
+    options, size = checked(options, DrawOptions), cast(int, as_parsed(size, int))
     if problem := mismatch(size, int, "size") or (size < 1 and f"--size must be at least 1, not {size}"):
         raise InputError(problem)
     with library_call(options.get("quiet", False)):

@@ -69,6 +69,15 @@ def shares(tmp_path_factory, checkpoint):
 
 
 @pytest.fixture(scope="module")
+def regression(tmp_path_factory, checkpoint):
+    folder = tmp_path_factory.mktemp("regression")
+    rows = [row | {NASTY: f"{n % 2}{NASTY}", "day": f"2020-0{1 + n % 3}-01"} for n, row in enumerate(tiny_rows())]
+    labelled = [row | {"query": NASTY} for row in stance.label(checkpoint, rows)]
+    stance.regress(labelled, "pro", [NASTY, "day:month"], report=folder / "report.html")
+    return folder
+
+
+@pytest.fixture(scope="module")
 def explanation(tmp_path_factory, checkpoint):
     folder, text = tmp_path_factory.mktemp("explanation"), f"Good. {NASTY} {'w' * 300}."
     page = explanation_report(NASTY, text, stance.load(checkpoint).explain("plan?", text))
@@ -96,7 +105,7 @@ def test_users_names_stay_text_in_markdown(study):
 
 
 @pytest.mark.parametrize("width", [360, 1200])
-@pytest.mark.parametrize("kind", ["study", "audit", "shares", "explanation"])
+@pytest.mark.parametrize("kind", ["study", "audit", "shares", "regression", "explanation"])
 def test_in_chromium_the_page_fits_its_screen_and_text_stays_text(request, tmp_path, width, kind):
     browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if not browser:
