@@ -11,9 +11,9 @@ from stance.config import Reading
 from stance.data.documents import digest
 from stance.data.formats.cells import as_shown
 from stance.errors import InputError, listed
-from stance.findings.columns import crossed
+from stance.findings.columns import crossed, parse_term
 from stance.findings.corpus import CorpusRows
-from stance.findings.frames import Frame, design_of, lots_of, row_key
+from stance.findings.frames import Frame, design_of, lacking_columns, lots_of, row_key
 from stance.findings.sheets import DRAWN_BY, FRAME, KEY, Sheet
 from stance.findings.votes import Votes, sheet_votes
 
@@ -27,7 +27,12 @@ class Checks(NamedTuple):
 
 
 def checks_in_sheets(
-    rows: CorpusRows, sheets: list[Sheet], places: list[list[int | None]], copies: np.ndarray, settings: Reading
+    rows: CorpusRows,
+    sheets: list[Sheet],
+    places: list[list[int | None]],
+    copies: np.ndarray,
+    settings: Reading,
+    date_format: str | None,
 ) -> Checks:
     """A row that is in several sheets, as when each person has a copy, gets the votes of all."""
     votes: Votes = {}
@@ -40,11 +45,21 @@ def checks_in_sheets(
             if (row := own[place]) is not None:
                 votes[row] = votes.get(row, Counter()) + counts
         for frame, checksums in sheet.frames.items():
-            frames.setdefault(frame, set()).update(checksums)
+            # A spreadsheet may have spelt the dates anew since the draw.
+            frames.setdefault(frame._replace(date_format=date_format or frame.date_format), set()).update(checksums)
+            if lacking := lacking_columns(frame, rows):
+                cautions.append(
+                    f"{sheet.table.name} was drawn by the column {listed(lacking)}, which is gone. Put it back"
+                )
     if not frames:
+        if not all(sheet.has_old_keys for sheet in sheets if sheet.keys):
+            cautions.append(
+                f"The sheet has lost its column {FRAME!r}, so nothing shows if rows were skipped in the draw or "
+                "added since. Draw again as before, into a new file, and give that blank sheet after --checked too"
+            )
         blank = {row for own in places for row in own} - votes.keys()
         cautions += missing_cautions(len(blank), len(blank) + len(votes))
-        return Checks(votes, assumed_strata(rows, sheets), [], cautions + repeat_cautions(rows, votes))
+        return Checks(votes, assumed_strata(rows, sheets, date_format), [], cautions + repeat_cautions(rows, votes))
 
     strata, is_drawn = design_of(frames, rows, lots_of(rows, copies, next(iter(frames)).seed))
     by_text = {int(rows.texts[row]): counts for row, counts in sorted(votes.items(), key=lambda pair: copies[pair[0]])}
@@ -56,16 +71,18 @@ def checks_in_sheets(
     return Checks(counted, strata, list(frames), cautions, are_as_drawn=len(counted) == len(drawn))
 
 
-def assumed_strata(rows: CorpusRows, sheets: list[Sheet]) -> np.ndarray:
+def assumed_strata(rows: CorpusRows, sheets: list[Sheet], date_format: str | None) -> np.ndarray:
     drawings = {by for sheet in sheets for by in sheet.drawn_by} or {()}
     if len(drawings) > 1:
         raise InputError(
             f"{DRAWN_BY!r} is {listed(sorted(map(list, drawings)))} in --checked. Give sheets that agree in it"
         )
     [by] = drawings
-    if lacking := [name for name in by if name not in rows.columns and name != "query"]:
+    terms = [parse_term(rows.layout.table, name) for name in by]
+    if lacking := [name for name, term in zip(by, terms, strict=True) if not term and name != "query"]:
         raise InputError(f"the sheet was drawn by {listed(lacking)}, and {rows.layout.table.name} has no such column")
-    return crossed([rows.columns.get(name, rows.query) for name in by], len(rows))
+    every = np.arange(len(rows))
+    return crossed([rows.values_of(term, every, date_format) if term else rows.query for term in terms], len(rows))
 
 
 def missing_cautions(missing: int, drawn: int) -> list[str]:

@@ -47,7 +47,7 @@ class Layout:
     ours: dict[str, int]  # the columns that `label` wrote
     query_column: int | None = None
     pools_queries: bool = False
-    is_from_older_release: bool = False
+    texts_labelled: list[str] | None = None  # the columns that `label` read, where its hidden file is at hand
     queries: tuple[str, ...] = ()  # that every row was given
     predicted: str | None = None  # the column of --predicted
 
@@ -156,7 +156,7 @@ def labelled_layout(
         ours,
         query_column,
         pools_queries=query_column in ignored,
-        is_from_older_release=receipt.get("release") == "",
+        texts_labelled=receipt.get("--text-column"),
     )
 
 

@@ -48,6 +48,7 @@ def draw_sheet(
         date_format,
         layout.pools_queries,
         layout.queries,
+        opened.ordered_by,
     )
     lots = lots_of(rows, opened.copies, seed)
     draw = draw_of(frame, rows, lots, rows.is_usable)
@@ -61,6 +62,8 @@ def draw_sheet(
             + ("every row of the corpus" if whole else f"the first {size:,} of each query and group. Ask for more")
         )
 
+    if not any(rows.query.values):
+        note("the rows have no query. If they are to be labelled against one, give it here too")
     for term in opened.terms:
         for line in case_cautions(term.name, rows.values_of(term, opened.kept, date_format)):
             warn(line)

@@ -83,6 +83,8 @@ def shares_finding(evidence: Evidence, shares: list[Share], advises: bool) -> Fi
             f"that file, and then give it "
         )
         how += "after --checked too" if evidence.frames else f"as --checked {name}"
+        if not evidence.is_filled_in:
+            how = f"Fill in the rest of the sheet. If that is not enough: {how}"
         if len(evidence.query.values) > 20:
             how += ". To count all queries as one, name their column in --ignore-columns"
         cautions = uncovered_cautions(evidence, how) or [

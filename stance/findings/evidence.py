@@ -17,7 +17,7 @@ from stance.errors import InputError, listed, shortened, warn
 from stance.findings.checks import Checks, checks_in_sheets
 from stance.findings.columns import Column, Term, case_cautions, parse_term
 from stance.findings.corpus import FAULTS_OF_FORM, CorpusRows, open_corpus, read_corpus
-from stance.findings.frames import Frame, copy_numbers, sources_of
+from stance.findings.frames import Frame, copy_numbers, ordering_columns, sources_of
 from stance.findings.hard_labels import given_labels, open_predicted, own_labels, probabilities_of
 from stance.findings.labelled import SEEN
 from stance.findings.sheets import Sheet, read_sheets
@@ -42,6 +42,7 @@ class Evidence:
     votes: np.ndarray  # (n, K) shares
     uses_model: bool
     cautions: list[str]
+    is_filled_in: bool  # every row that was drawn has a vote
     frames: list[Frame]  # none where the sample is only assumed to be random
 
 
@@ -55,14 +56,21 @@ class Opened:
 
     @cached_property
     def copies(self) -> np.ndarray:
-        return copy_numbers(self.rows)
+        return copy_numbers(self.rows, self.ordered_by)
+
+    @cached_property
+    def ordered_by(self) -> tuple[str, ...]:
+        """The columns that tell the copies of a text apart: those of the first draw, whatever has been added since."""
+        return next((f.copies for sheet in self.sheets for f in sheet.frames if f.copies), ()) or ordering_columns(
+            self.rows
+        )
 
     @cached_property
     def places(self) -> list[list[int | None]]:
         """For each line of each sheet, its row. None where the corpus has no such row."""
         rows, found = self.rows, []
         for sheet in self.sheets:
-            copies = copy_numbers(rows, by_place=True) if sheet.has_old_keys else self.copies
+            copies = copy_numbers(rows, None) if sheet.has_old_keys else self.copies
             wanted = np.flatnonzero(np.isin(rows.texts, np.array([key.text for key in sheet.keys], dtype=np.uint64)))
             row_of = dict(
                 zip(
@@ -70,6 +78,11 @@ class Opened:
                 )
             )
             own = [row_of.get((key.text, key.copy), row_of.get((key.text, 1))) for key in sheet.keys]
+            if own.count(None) == len(own) > 0 and any(rows.query.values) and not sheet.has_queries:
+                raise InputError(
+                    f"{sheet.table.name} was drawn with no query, and the rows of {rows.layout.table.name} have one. "
+                    "Label them with none; or draw with that query, and vote on that sheet"
+                )
             if own and (own.count(None) == len(own) or (None in own and not sheet.frames)):
                 raise InputError(
                     f"{sheet.table.lines[own.index(None)].where}: {rows.layout.table.name} has no such row. Give the "
@@ -113,7 +126,9 @@ def open_with_sheets(
         refuse(table, "found no one column for the text", "text")
 
     sources = [term.source for term in parsed] + skipped_by + [name for f in frames for name in sources_of(f, table)]
-    sources += [name for sheet in sheets for by in sheet.drawn_by for name in by]
+    sources += [
+        own.source for sheet in sheets for by in sheet.drawn_by for name in by if (own := parse_term(table, name))
+    ]
     sources += names_of(table, [layout.ours[SEEN]]) if SEEN in layout.ours else []
     sources += (
         vote_sources(layout, settings) + own_query_source(layout) if (layout.ours or predicted) and not sheets else []
@@ -159,7 +174,9 @@ def gather_evidence(opened: Opened, date_format: str | None, reads_file_votes: b
         )
     checks = Checks({}, np.zeros(len(rows), dtype=int), [], [])
     if opened.sheets:
-        checks = checks_in_sheets(opened.rows, opened.sheets, opened.places, opened.copies, opened.settings)
+        checks = checks_in_sheets(
+            opened.rows, opened.sheets, opened.places, opened.copies, opened.settings, date_format
+        )
     elif reads_file_votes:
         votes, cautions = votes_in_the_file(rows, kept, [term.source for term in opened.terms], opened.settings)
         checks = Checks(votes, rows.query.codes * (not layout.pools_queries), [], cautions)
@@ -216,6 +233,7 @@ def gather_evidence(opened: Opened, date_format: str | None, reads_file_votes: b
         votes=votes_given,
         uses_model=uses_model,
         cautions=cautions,
+        is_filled_in=checks.are_as_drawn or not checks.frames,
         frames=checks.frames,
     )
 
@@ -223,19 +241,27 @@ def gather_evidence(opened: Opened, date_format: str | None, reads_file_votes: b
 def may_use_model(rows: CorpusRows, sample: Sample, is_framed: bool) -> tuple[bool, list[str]]:
     """A model is right on its own training rows, so they show no error to correct for."""
     layout, drawn = rows.layout, sample.rows[sample.chance < 1]
-    if not len(drawn) or layout.predicted:
+    if not len(drawn) or (
+        layout.predicted and layout.ours.get("predicted") not in called(layout.table, layout.predicted)
+    ):
         return True, []
+    if layout.texts_labelled not in (None, layout.text_names) and is_framed:
+        return False, [
+            f"The model read {listed(layout.texts_labelled or [])}, and the sheet shows "
+            f"{listed(layout.text_names)}, so it is not known which rows "
+            "it has seen, and its predictions get no weight. Label again, with the column flags that the draw had"
+        ]
     if SEEN not in layout.ours:
         unknown = (
             f"With no column {SEEN!r}, it is not known whether the model was trained on the checked rows. If it was, "
             "the intervals are too narrow: label again"
         )
-        if layout.is_from_older_release or not is_framed:
+        if layout.texts_labelled or not is_framed:
             return True, [unknown]
         note(unknown)
         return True, []
     [name] = names_of(layout.table, [layout.ours[SEEN]])
-    if seen := int(rows.columns[name].where(lambda cell: cell.lower() not in ("", "no", "false", "0"))[drawn].sum()):
+    if seen := int(rows.columns[name].where(lambda cell: cell.lower() in ("yes", "true"))[drawn].sum()):
         return False, [
             f"The model was trained or validated on {seen:,} of the {len(drawn):,} checked rows, so its "
             f"predictions get "

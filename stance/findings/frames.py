@@ -5,14 +5,14 @@ sheet need only say how it was drawn, with a checksum of each stratum's texts, a
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from stance.data.documents import digest
-from stance.data.formats.columns import called
+from stance.data.formats.columns import called, names_of
 from stance.data.formats.own_sheet import from_cell
 from stance.data.formats.reshaping import split_pattern
 from stance.data.formats.rows import SKIPPED, Table
@@ -30,6 +30,7 @@ class Frame(NamedTuple):
     date_format: str | None
     pools_queries: bool
     queries: tuple[str, ...]  # of --query
+    copies: tuple[str, ...]  # the columns that order the rows of one text
 
 
 def frame_cell(frame: Frame, checksum: str) -> str:
@@ -41,11 +42,12 @@ def read_frame(cell: str, where: str) -> tuple[Frame, str]:
     """With the checksum of the row's stratum."""
     try:
         said = json.loads(from_cell(cell))
-        by, skip, text, queries = (tuple(map(str, said.get(name, ()))) for name in ("by", "skip", "text", "queries"))
-        date_format = str(said.get("date_format", "")) or None
-        frame = Frame(
-            int(said["seed"]), int(said["size"]), by, skip, text, date_format, "pools_queries" in said, queries
+        by, skip, text, queries, copies = (
+            tuple(map(str, said.get(name, ()))) for name in ("by", "skip", "text", "queries", "copies")
         )
+        date_format = str(said.get("date_format", "")) or None
+        seed, size = int(said["seed"]), int(said["size"])
+        frame = Frame(seed, size, by, skip, text, date_format, "pools_queries" in said, queries, copies)
         if frame.size > 0:
             return frame, str(said["stratum"])
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
@@ -58,16 +60,23 @@ def sources_of(frame: Frame, table: Table) -> list[str]:
     return [term.source for term in terms] + [split_pattern(rule)[0] for rule in frame.skip]
 
 
-def copy_numbers(rows: CorpusRows, by_place: bool = False) -> np.ndarray:
-    """(N,) from 1, among the rows of one text and query, as of a wire story. Their other cells order them."""
+def ordering_columns(rows: CorpusRows) -> tuple[str, ...]:
+    """Empty where no text repeats."""
+    layout = rows.layout
+    passed_over = {*layout.ours.values(), *(i for name in layout.text_names for i in called(layout.table, name))}
+    own = [i for i, name in enumerate(layout.table.header) if i not in passed_over and not is_row_number(name)]
+    return tuple(names_of(layout.table, own[:30])) if len(np.unique(rows.texts)) < len(rows) else ()
+
+
+def copy_numbers(rows: CorpusRows, ordered_by: Sequence[str] | None) -> np.ndarray:
+    """(N,) from 1, among the rows of one text and query, as of a wire story. Columns order them, or their places."""
     _, text, copies = np.unique(rows.texts, return_inverse=True, return_counts=True)
     repeated, rank = copies[text] > 1, np.arange(len(rows))
-    if by_place:
+    if ordered_by is None:
         rank[~rows.is_usable] += len(rows)
     elif repeated.any():
         layout = rows.layout
-        passed_over = {*layout.ours.values(), *(i for name in layout.text_names for i in called(layout.table, name))}
-        own = [i for i, name in enumerate(layout.table.header) if i not in passed_over and not is_row_number(name)]
+        own = [column for name in ordered_by for column in called(layout.table, name)[:1]]
         cells = [
             "\0".join([as_name(as_written(item.cells[i]))[:100].casefold() for i in own])
             for item in compress(layout.items(), repeated.tolist())
@@ -116,6 +125,13 @@ def draw_of(frame: Frame, rows: CorpusRows, lots: np.ndarray, is_open: np.ndarra
     return Draw(stratum, [f"{total:016x}"[:10] for total in sums.tolist()], cutoff)
 
 
+def lacking_columns(frame: Frame, rows: CorpusRows) -> list[str]:
+    skipped_by = [split_pattern(rule)[0] for rule in frame.skip]
+    return [name for name in frame.by if not parse_term(rows.layout.table, name)] + [
+        name for name in skipped_by if name not in rows.columns
+    ]
+
+
 def design_of(frames: Mapping[Frame, set[str]], rows: CorpusRows, lots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each (N,): a row's stratum, or -1 where no sheet could have had it; and whether it was drawn.
 
@@ -124,9 +140,7 @@ def design_of(frames: Mapping[Frame, set[str]], rows: CorpusRows, lots: np.ndarr
     stratum, cutoff = np.full(len(rows), -1), np.zeros(len(rows), dtype=np.uint64)
     has_text = rows.reason.where(lambda reason: reason in ("", SKIPPED, "query-too-long"))  # to a draw before `label`
     for frame in sorted(frames, key=repr):
-        if not all(parse_term(rows.layout.table, name) for name in frame.by):
-            continue
-        if not all(split_pattern(rule)[0] in rows.columns for rule in frame.skip):
+        if lacking_columns(frame, rows):
             continue
         for is_open in [rows.is_usable] + ([has_text] if (has_text != rows.is_usable).any() else []):
             draw = draw_of(frame, rows, lots, is_open)

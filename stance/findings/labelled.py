@@ -32,8 +32,7 @@ def our_columns(stream: Stream) -> tuple[str, dict[str, int]]:
     for choice in (after, own):
         if "predicted" in choice and sum(name[:2] == "p_" for name in choice) > 1:
             seen = [i for i, name in enumerate(names) if re.fullmatch(f"({PREFIX})*{SEEN}", name)]
-            is_ours = seen and (seen[-1] > choice["predicted"] or len(names[seen[-1]]) > len(SEEN) + len(prefix))
-            return prefix, choice | ({SEEN: seen[-1]} if is_ours else {})
+            return prefix, choice | ({SEEN: max(seen, key=lambda i: len(names[i]))} if seen else {})
     return "", {}
 
 
@@ -45,11 +44,11 @@ def query_column_in(table: Table, prefix: str) -> list[int]:
 
 
 def labelling_options(data: object) -> Mapping[str, Any]:
-    """What the hidden file beside a labelled file says of the columns that were read, and of its release."""
+    """What the hidden file beside a labelled file says of the columns read, and of the texts learnt."""
     if isinstance(data, str | os.PathLike):
         with suppress(InputError, KeyError, TypeError, ValueError):
             stored = read_json(receipt_of(Path(data)))
-            return {**stored["job"]["options"], "release": stored.get("release", "")}
+            return {**stored["job"]["options"], "learnt": stored.get("learnt")}
     return {}
 
 

@@ -40,6 +40,10 @@ class Sheet:
     drawn_by: set[tuple[str, ...]]
 
     @property
+    def has_queries(self) -> bool:
+        return any(as_shown(cell) for column in called(self.table, "query") for cell in self.table.column(column))
+
+    @property
     def has_old_keys(self) -> bool:
         return not all(key.check for key in self.keys)
 

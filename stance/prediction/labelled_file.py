@@ -25,6 +25,7 @@ from stance.files import contents, locked, read_json, sha256_of, write_json
 from stance.options import LabelOptions
 from stance.prediction.labelling import Block, LabelledRow, Labeller
 from stance.runs.checkpoint import FOLDS, WEIGHTS, WORDS_FILE
+from stance.runs.record import RunRecord, texts_learnt
 from stance.scoring.pooling import Prediction
 from stance.training.distributed import Ranks
 from stance.typecheck import mismatch
@@ -157,8 +158,9 @@ class LabelledFile:
             ) from error
         write_json(self.folder / PROGRESS, written)
 
-    def finish(self, written: Written) -> None:
-        write_json(self.receipt, {**written, "sha256": sha256_of(self.folder / ROWS)})
+    def finish(self, written: Written, record: RunRecord) -> None:
+        learnt = texts_learnt(record) if "seen" in record else None  # for a student that this file teaches
+        write_json(self.receipt, {**written, "learnt": learnt, "sha256": sha256_of(self.folder / ROWS)})
         os.replace(self.folder / ROWS, self.out)
         (self.folder / PROGRESS).unlink()
 
@@ -203,7 +205,7 @@ def write_labelled(labeller: Labeller, out: Path, options: LabelOptions, ranks: 
                     ranks.on_rank_zero(partial(file.append, waiting, written))
                     waiting, synced = [], time.monotonic()
         ranks.on_rank_zero(partial(file.append, waiting, written))
-        ranks.on_rank_zero(partial(file.finish, written))
+        ranks.on_rank_zero(partial(file.finish, written, labeller.predictor.record))
     labeller.warn_of_cut(written["cut"])
 
 

@@ -23,7 +23,7 @@ from stance.model.pretrained import load_encoder, save_description
 from stance.runs.checkpoint import RUN, RUN_FILES, STATE
 from stance.runs.editions import began_by_sequence
 from stance.runs.encoding import Encoded
-from stance.runs.record import HardwareRecord, RunRecord, recorded_settings, run_record, work_record
+from stance.runs.record import HardwareRecord, RunRecord, recorded_settings, run_record, texts_learnt, work_record
 from stance.runs.resume import publish, read_state, restore, save_state
 from stance.runs.signals import deferred_signals
 from stance.text.tokenizer import Tokenizer
@@ -129,6 +129,8 @@ def open_run(
     work = work_record(settings, corpus, plan.splits, encoded.splitter, encoded.format)
     record = run_record(work, encoded.base_model, plan.steps, hardware_record(hardware, ranks))
     record["seen"] = seen_texts(plan, base, corpus)
+    if settings.cross_fit:
+        record["learnt"] = sorted({text_mark(document.text) for document in corpus.documents})
     ranks.on_rank_zero(lambda: begin(state, record, base, out))
     resuming = f"; resuming after step {state.step}" if state.step or state.log else ""
     note(
@@ -141,7 +143,7 @@ def open_run(
 def seen_texts(plan: Plan, base: Path, corpus: Corpus) -> list[str]:
     """The marks of the texts whose votes its predictions may echo, with those of its base model and teacher."""
     learnt = [] if plan.settings.cross_fit else plan.splits["train"] + plan.splits["val"]
-    inherited = read_json(base / RUN).get("seen", []) if (base / RUN).is_file() else []
+    inherited = texts_learnt(read_json(base / RUN)) if (base / RUN).is_file() else []
     return sorted({*inherited, *corpus.seen_by_teacher, *(text_mark(document.text) for document in learnt)})
 
 

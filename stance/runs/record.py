@@ -3,11 +3,11 @@
 import math
 import platform
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, fields, replace
 from importlib import metadata
 from pathlib import Path
-from typing import NotRequired, TypedDict, TypeVar, cast, get_type_hints
+from typing import Any, NotRequired, TypedDict, TypeVar, cast, get_type_hints
 
 from stance import __version__
 from stance.config import IN_MEMORY, SPLITS, Compute, Recipe, Settings, dashed, names_in, overridden
@@ -85,6 +85,7 @@ class RunRecord(WorkRecord):
     text_first: NotRequired[bool]  # release 1.0.0 wrote neither of these
     temperature: NotRequired[float]
     blend: NotRequired[Blend]  # once finished, under --words
+    learnt: NotRequired[list[str]]  # under --cross-fit: marks of the texts that other folds than their own have seen
     seen: NotRequired[list[str]]  # marks of texts. Releases up to 1.2.0 wrote none
 
 
@@ -248,3 +249,8 @@ def check_fits_corpus(path: Path, record: WorkRecord, corpus: Corpus) -> None:
     ids = sorted(id for split in SPLITS for id in record["splits"][split])
     if record["labels"] != corpus.labels or ids != sorted(document.id for document in corpus.documents):
         raise InputError(f"{path} is damaged: its labels or its splits are not those of its data. Restore it")
+
+
+def texts_learnt(record: Mapping[str, Any]) -> list[str]:
+    """The marks of all the texts whose votes can reach a model that starts from this one, or is taught by it."""
+    return sorted({*record.get("seen", []), *record.get("learnt", [])})

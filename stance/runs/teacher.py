@@ -15,7 +15,7 @@ from stance.data.labels import label_map
 from stance.data.machine_votes import fits_training
 from stance.errors import InputError, listed, warn
 from stance.findings.corpus import open_corpus, read_corpus
-from stance.findings.labelled import SEEN
+from stance.findings.labelled import SEEN, labelling_options
 
 
 def with_teacher(corpus: Corpus, settings: Dataset) -> Corpus:
@@ -33,10 +33,14 @@ def with_teacher(corpus: Corpus, settings: Dataset) -> Corpus:
             f"--teacher has the label {listed(sorted(unknown))}, and the people use {listed(corpus.labels)}. "
             "Give --map-labels OLD=NEW, or OLD= to leave it out"
         )
-    if not seen:
-        warn(f"--teacher has no column {SEEN!r}, so it is not known which texts it was trained on. Label them again")
+    learnt = labelling_options(settings.teacher).get("learnt")
+    if learnt is None:
+        warn(
+            "--teacher lacks the hidden file in which label says what its model was trained on. So the student "
+            f"marks as {SEEN!r} only the rows that this file does; label them again, where the file is to stay"
+        )
 
-    documents, marks = {}, set()
+    documents, marks = {}, set(learnt or [])
     has_seen = rows.columns[seen[0]].where(bool) if seen else np.zeros(len(rows), dtype=bool)
     for row, text in enumerate(layout.texts()):
         votes = tuple(

@@ -149,6 +149,13 @@ def test_a_student_has_seen_what_its_teacher_saw_and_is_not_taught_what_it_is_te
     student = stance.train(people, "student", model=model, teacher="taught.csv", recipe="quick", **OPTIONS)
     marked = [row["seen"] for row in stance.label(student, tiny_rows(60))]
     assert marked == [row["seen"] for row in read_csv("taught.csv")][:60] and "yes" in marked
+    list(
+        stance.label(
+            checkpoint, [{"query": r["query"], "text": r["text"]} for r in tiny_rows(160)[120:]], out="others.csv"
+        )
+    )
+    student = stance.train(people, "second", model=model, teacher="others.csv", recipe="quick", words=False, **OPTIONS)
+    assert [row["seen"] for row in stance.label(student, tiny_rows(60))] == marked
 
     settings = Settings(data=IN_MEMORY, teacher="taught.csv")
     corpus = with_teacher(load_corpus(settings, table_from_memory(people)), settings)

@@ -114,7 +114,8 @@ def test_rows_that_could_not_be_drawn_get_no_estimate_until_they_are(corpus, opt
 def test_sorting_either_file_moves_no_vote_between_the_copies_of_a_wire_story(corpus, warned):
     sheet = drawn(corpus, by="outlet")
     expected = stance.shares(labelled(corpus), "outlet", checked=sheet)
-    shuffled = labelled(corpus).sample(frac=1, random_state=0).assign(added="x")
+    shuffled = labelled(corpus).sample(frac=1, random_state=0)
+    shuffled.insert(0, "added", range(900))
     assert_holds(stance.shares(shuffled, "outlet", checked=pd.DataFrame(sheet).sort_values("text")), expected, 1e-9)
     assert {item["checked"] for item in expected} == {60} and not warned()
 
@@ -234,3 +235,35 @@ def test_a_category_with_too_few_checked_rows_is_null_and_the_advice_mends_it(co
     run(*shlex.split(re.search("python -m stance (.*)", result.err)[1]))
     pd.DataFrame(filled(read_csv("check.csv"))).to_csv("check.csv", index=False)
     assert all(item["interval"] for item in json.loads(run(*command, "check.csv").out))
+
+
+@pytest.mark.parametrize("options", [{}, {"predicted": "predicted"}])
+def test_seen_counts_wherever_its_column_stands_and_under_predicted(corpus, options):
+    rows = labelled(corpus).drop(columns="seen")
+    rows.insert(0, "seen", "yes")
+    with WARNS(match="--cross-fit"):
+        assert pro_shares(rows, checked=drawn(corpus), **options)[0]["worth"] == 60
+
+
+def test_a_model_that_read_other_columns_than_the_sheet_shows_gets_no_weight(corpus, checkpoint):
+    corpus = corpus[:100].assign(lead="The town.")
+    list(stance.label(checkpoint, corpus, query="Toll?", out="labelled.csv"))
+    with WARNS(match="the sheet shows 'lead', 'text'"):
+        assert pro_shares("labelled.csv", checked=drawn(corpus, text_columns=["lead", "text"]))[0]["worth"] == 60
+
+
+def test_what_has_changed_since_the_draw_is_named_and_its_way_out_works(corpus):
+    sheet, rows = drawn(corpus, 30, by="date:year"), labelled(corpus)
+    expected = stance.shares(rows, checked=sheet)
+    respelt = rows.assign(date=pd.to_datetime(rows.date).dt.strftime("%d/%m/%Y"))
+    assert stance.shares(respelt, checked=sheet, date_format="%d/%m/%Y") == expected
+    with WARNS(match="the column 'date:year', which is gone"):
+        stance.shares(rows.drop(columns="date"), checked=sheet)
+    without_frame = pd.DataFrame(sheet).drop(columns="frame")
+    with WARNS(match="lost its column 'frame'"):
+        stance.shares(rows, checked=without_frame)
+    assert (
+        stance.shares(rows, checked=[without_frame, stance.draw(corpus, 30, by="date:year", query="Toll?")]) == expected
+    )
+    with pytest.raises(InputError, match="drawn with no query"):
+        stance.shares(rows, checked=filled(stance.draw(corpus, 30)))
