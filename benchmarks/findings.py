@@ -26,12 +26,14 @@ from stance.console import silenced
 from stance.data.folds import fold_by_mark
 from stance.data.writing import write_rows
 from stance.findings.estimating import find_shares
-from stance.findings.evidence import gather_evidence, open_with_sheets
+from stance.findings.evidence import gather_evidence
+from stance.findings.opening import open_with_sheets
 from stance.findings.regressing import find_coefficients
 from stance.scoring.annotators import Ballots, tally
 from stance.scoring.groups import group_leans
-from stance.scoring.regression import Terms, estimate_coefficients
+from stance.scoring.regression import estimate_coefficients
 from stance.scoring.sampling import stratified_sample, sums_by
+from stance.scoring.terms import Terms
 
 
 class Scenario(NamedTuple):
@@ -141,7 +143,7 @@ def simulate(scenario: Scenario, trials: int) -> dict[str, float]:
             found["bias in points"].append(100 * (item["share"] - truth))
             found["shares' width"].append(ratio_of_widths(item, alone[side]))
         for logistic, name in [(False, "least squares"), (True, "logistic")]:
-            asked = "yes", bool(scenario.clusters), logistic, lambda *_: ""
+            asked = "yes", bool(scenario.clusters), logistic, None, lambda *_: ""
             items, _ = find_coefficients(evidence, *asked)
             found["no estimate"].append(not all(item["interval"] for item in items))
             if found["no estimate"][-1]:

@@ -47,12 +47,13 @@ def tweets(folder: Path) -> Records:
 
 
 def articles(folder: Path) -> Records:
+    """With the two votes that every article has."""
     answers = json.loads((folder / "narrative-frames/full_annotations.json").read_text())
     table = read_table(folder / "narrative-frames/articles_metadata.tsv", "utf-8", {"text"})
     rows = [dict(zip(table.header, line.cells, strict=False)) for line in table.lines]
     return [
         {"query": QUESTION, "text": row["text"], "side": SIDES[row["mbfc"]], "date": row["date"]}
-        | {"votes": [str(vote) for vote in answers[row["ID"]]["ec1"][1] if vote != -1]}
+        | {"votes": [str(vote) for vote in answers[row["ID"]]["ec1"][1] if vote != -1][:2]}
         for row in rows
         if row["mbfc"] in SIDES
     ]

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Never, Unpack, cast
 
-from stance.auditing.crowd import Crowd, write_documents
+from stance.auditing.crowd import Crowd, holds_documents, write_documents
 from stance.auditing.machines import audit_machines
 from stance.auditing.summary import Audit, audit_corpus
 from stance.config import (
@@ -26,6 +26,7 @@ from stance.console import is_rank_zero, note
 from stance.data.cleaning import Corpus
 from stance.data.folds import cross_fit_splits, fold_splits
 from stance.data.formats.cells import as_label, as_text
+from stance.data.formats.marks import text_mark
 from stance.data.formats.rows import Columns, Table, squeeze
 from stance.data.loading import load_corpus, why_untrainable
 from stance.data.named import is_named_set
@@ -38,7 +39,8 @@ from stance.files import locked, write_text
 from stance.findings.advice import Finding, draw_command
 from stance.findings.drawing import draw_sheet, file_to_draw_into, write_sheet
 from stance.findings.estimating import Share, find_shares, shares_finding
-from stance.findings.evidence import gather_evidence, open_with_sheets
+from stance.findings.evidence import gather_evidence
+from stance.findings.opening import open_with_sheets
 from stance.findings.regressing import Coefficient, find_coefficients
 from stance.options import (
     AnyPath,
@@ -60,7 +62,7 @@ from stance.options import (
     path_of,
 )
 from stance.prediction.outcomes import Evaluation
-from stance.prediction.predictions_file import write_predictions
+from stance.prediction.predictions_file import holds_predictions, write_predictions
 from stance.prediction.selection import recorded_split, whole_file
 from stance.reports.audit_page import audit_report
 from stance.reports.method import Method
@@ -105,7 +107,7 @@ def audit_in_full(data: Data, options: AuditOptions) -> tuple[Audit, Columns, Se
         if "epsilon" in options and not (settings.machines and 0 <= options["epsilon"] < 1):
             raise InputError("--epsilon goes with --machines, and is at least 0 and under 1")
         inputs = [settings.data, settings.join, people]
-        documents = output_file("--documents", options.get("documents"), (".jsonl", ".csv"), inputs)
+        documents = output_file("--documents", options.get("documents"), (".jsonl", ".csv"), inputs, holds_documents)
         report = output_file("--report", options.get("report"), (".html", ".htm"), inputs)
         corpus = load_corpus(settings, table)
         splits = split_documents(corpus.documents, settings.split_seed, settings.split_by)
@@ -225,7 +227,7 @@ def evaluate_in_full(
         raise InputError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
     with library_call(options.get("quiet", False)):
         from stance.prediction.classifier import Classifier, predictor_of
-        from stance.prediction.evaluation import evaluate_selection, without_long_queries
+        from stance.prediction.evaluation import evaluate_selection, without_long_queries, without_seen
 
         if isinstance(checkpoint, Classifier):
             folder, record = predictor_of(checkpoint).folder, predictor_of(checkpoint).record
@@ -237,7 +239,9 @@ def evaluate_in_full(
         )
         joined = options.get("join") or recorded_settings(record).join
         inputs = [source, record["data"]["source"], joined, folder / LOG]
-        predictions = output_file("--predictions", options.get("predictions"), (".jsonl", ".csv"), inputs)
+        predictions = output_file(
+            "--predictions", options.get("predictions"), (".jsonl", ".csv"), inputs, holds_predictions
+        )
         report = output_file("--report", options.get("report"), (".html", ".htm"), inputs)
 
         reading = options_for(Reading, options)
@@ -254,14 +258,14 @@ def evaluate_in_full(
         if not isinstance(checkpoint, Classifier):
             checkpoint = load(folder, device=options.get("device", "auto"), precision="auto")
         predictor = predictor_of(checkpoint).reconfigured(options)
-        selection = without_long_queries(predictor, selection)
+        selection = without_seen(predictor, without_long_queries(predictor, selection))
         if report and not selection.voted:
-            raise InputError("--report compares predictions with votes, and these documents have none. Leave it out")
+            raise InputError("--report compares predictions with votes, and there are none to score. Leave it out")
         evaluation = evaluate_selection(predictor, selection)
         if predictions:
             write_predictions(predictions, selection.entries, evaluation.predictions, record["labels"])
             note(f"wrote {len(selection.entries):,} rows to {predictions}")
-        elif unvoted := len(selection.documents) - len(selection.voted):
+        elif unvoted := sum(not document.votes for document in selection.documents):
             note(f"{unvoted:,} documents have no votes; --predictions FILE.csv writes their labels")
         if report:
             write_text(report, eval_report(evaluation))
@@ -286,7 +290,7 @@ def label_in_full(
     options = checked(options, LabelOptions)
     with library_call(options.get("quiet", False)):
         from stance.prediction.classifier import Classifier, predictor_of
-        from stance.prediction.labelled_file import write_labelled
+        from stance.prediction.labelled_file import holds_labels, write_labelled
         from stance.prediction.labelling import Labeller
         from stance.training.distributed import join_ranks
 
@@ -294,7 +298,8 @@ def label_in_full(
             checkpoint = load(checkpoint, device=options.get("device", "auto"), precision="auto")
         predictor = predictor_of(checkpoint).reconfigured({"chunk": True, **options})
         inputs = [path_of(data), options.get("join"), predictor.record["data"]["source"], predictor.folder / LOG]
-        out = output_file("--out", options.get("out"), (".csv", ".jsonl"), inputs)
+        inputs.append(predictor.settings.teacher)
+        out = output_file("--out", options.get("out"), (".csv", ".jsonl"), inputs, holds_labels)
         labeller = Labeller(predictor, data, options)
         note("\n".join(show_columns(labeller.pairs.columns)))
         if out:
@@ -347,7 +352,7 @@ def shares_in_full(data: Data, by: str | Sequence[str], options: SharesOptions) 
             [("--by", name) for name in by],
             predicted=options.get("predicted"),
         )
-        evidence = gather_evidence(opened, options.get("date_format"), reads_file_votes=not out)
+        evidence = gather_evidence(opened, options.get("date_format"), options.get("random_sample", False), not out)
         if out and size:
             write_sheet(out, draw_sheet(opened, by, size, options.get("seed"), [], options.get("date_format")))
             note("Then give it after --checked, with any earlier sheets, in place of --draw and --out")
@@ -386,9 +391,12 @@ def regress_in_full(
             terms,
             predicted=options.get("predicted"),
         )
-        evidence = gather_evidence(opened, options.get("date_format"))
+        evidence = gather_evidence(opened, options.get("date_format"), options.get("random_sample", False))
         command = partial(draw_command, path_of(data), queries=list(opened.rows.layout.queries), options=options)
-        found, finding = find_coefficients(evidence, str(label), bool(method.cluster), method.logistic, command)
+        found, finding = find_coefficients(
+            evidence, str(label), bool(method.cluster), method.logistic, options.get("decimal"), command
+        )
+        method = method._replace(cluster="text") if finding.clusters_texts else method
         pages = {"report": regression_report, "figure": regression_figure, "table": regression_table}
         write_finding(finding, files, {name: partial(page, found, finding, method) for name, page in pages.items()})
         return found, finding, method
@@ -434,6 +442,12 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
             table,
             None if options.get("overwrite") else out / STUDY,
         )
+        to_test = corpus.documents if options.get("folds") else splits["test"]
+        if leaked := sum(text_mark(d.text) in corpus.seen_by_teacher for d in to_test if corpus.seen_by_teacher):
+            raise InputError(
+                f"--teacher has learnt from {leaked:,} of the documents that this study tests on, which would flatter "
+                "the scores. Train the teacher on other documents, or with the same splits and without --folds"
+            )
         with TRAINING, locked(out):
             results, tested = conduct_study(settings, grid, corpus, splits, out, options.get("overwrite", False))
             write_study_files(results, tested, settings.data, corpus, out)

@@ -205,6 +205,6 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def text_lines(path: Path, encoding: str) -> Iterator[str]:
-    """A byte that the encoding lacks becomes a lone surrogate, so that it costs one row and not the file."""
+    """A byte that the encoding lacks becomes a lone surrogate, so that the reader can say on which line it is."""
     with open_text(path, encoding, errors="surrogateescape") as file:
         yield from file

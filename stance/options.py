@@ -147,6 +147,7 @@ class FindingOptions(CheckingOptions, total=False):
     report: AnyPath | None
     figure: AnyPath | None
     predicted: str | None
+    random_sample: bool
 
 
 class SharesOptions(FindingOptions, total=False):
@@ -163,6 +164,7 @@ class Question(TypedDict, total=False):
 class RegressOptions(FindingOptions, total=False):
     cluster: str | None
     logistic: bool
+    decimal: Literal[".", ","] | None
     table: AnyPath | None
 
 

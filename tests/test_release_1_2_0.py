@@ -49,13 +49,15 @@ def test_an_unfinished_labelling_ends_as_the_unbroken_one(run):
 
 
 def test_a_filled_sheet_gives_its_votes():
-    found = stance.shares("labelled.csv", "outlet", checked="check.csv")
+    """Release 1.2.0 counted second votes that only some rows have, and weighed a model that may have seen the sheet."""
+    found, sheet = stance.shares("labelled.csv", "outlet", checked="check.csv"), read_csv("check.csv")
+    outlet_of = {row["text"]: row["outlet"] for row in read_csv("labelled.csv")}
     for item, stored in zip(found, json.loads(Path("shares.json").read_text()), strict=True):
         for key in ("query", "group", "label", "documents", "checked", "model_share"):
             assert item[key] == stored[key]
-        # Where every row is checked, the share is the votes' own. Elsewhere a better estimator may move it a little.
-        within = 1e-12 if stored["checked"] == stored["documents"] else 0.025
-        assert [item["share"], *item["interval"]] == pytest.approx([stored["share"], *stored["interval"]], abs=within)
+        votes = [row["vote1"] for row in sheet if outlet_of[row["text"]] == item["group"]["outlet"]]
+        assert item["share"] == pytest.approx(votes.count(item["label"]) / len(votes))
+    assert sum(stance.audit("check.csv")["votes"].values()) == 75
 
 
 def test_an_unfinished_labelling_of_rows_that_are_read_otherwise_now_starts_anew_and_loses_nothing(run):

@@ -12,13 +12,14 @@ import numpy as np
 from stance.auditing.ballots import ballots_of
 from stance.data.cleaning import Corpus
 from stance.data.documents import Document
-from stance.data.writing import write_for_review
+from stance.data.writing import columns_of, write_for_review
 from stance.errors import InputError, shortened, warn
 from stance.scoring.annotators import Ballots, Consensus, Tallies, dawid_skene, tally
 from stance.scoring.groups import group_leans
 from stance.scoring.metrics import defined
 from stance.scoring.outliers import standing_out
 
+COLUMNS = ["id", "query", "text", "votes", "majority", "consensus", "consensus_probability"]
 MAX_CELLS = 5_000_000  # in all the confusion matrices
 MAX_WORK = 50_000_000  # votes times labels, in each round of the consensus
 
@@ -119,6 +120,9 @@ class Crowd:
 def write_documents(path: Path, crowd: Crowd) -> None:
     if crowd.consensus is None:
         raise InputError("there is no consensus on this data for --documents to write. Leave it out")
-    columns = ["id", "query", "text", "votes", "majority", "consensus", "consensus_probability"]
     cells = ((d.id, d.query, d.text, list(d.votes), d.majority, label, p) for d, label, p in crowd.least_certain())
-    write_for_review(path, columns, (dict(zip(columns, row, strict=True)) for row in cells))
+    write_for_review(path, COLUMNS, (dict(zip(COLUMNS, row, strict=True)) for row in cells))
+
+
+def holds_documents(path: Path) -> bool:
+    return columns_of(path) == COLUMNS

@@ -63,6 +63,7 @@ def audit_corpus(
     def length_at(percentile: int) -> int | None:
         return round(float(np.percentile(words, percentile))) if documents else None
 
+    compared = counts[:0] if corpus.has_several_choices else counts
     found = Audit(
         rows=len(corpus.entries),
         documents=len(documents),
@@ -75,9 +76,9 @@ def audit_corpus(
         words=Lengths(min=length_at(0), median=length_at(50), p90=length_at(90), max=length_at(100)),
         need_chunking=int((words + query_words > max_length * WORDS_PER_TOKEN).sum()),
         splits={split: len(members) for split, members in splits.items()},
-        fleiss_kappa=fleiss_kappa(counts),
-        krippendorff_alpha=krippendorff_alpha(counts),
-        agreement=agreement(counts),
+        fleiss_kappa=fleiss_kappa(compared),
+        krippendorff_alpha=krippendorff_alpha(compared),
+        agreement=agreement(compared),
         annotators=crowd.annotators() if crowd else {},
     )
     if crowd and group_of is not None:
@@ -85,8 +86,8 @@ def audit_corpus(
         found["annotators_without_group"] = [name for name in crowd.ballots.names if name not in group_of]
     values = scale_of(labels)
     if values is not None:
-        found["krippendorff_alpha_ordinal"] = ordinal_alpha(counts, values)
-        found["krippendorff_alpha_interval"] = interval_alpha(counts, values)
+        found["krippendorff_alpha_ordinal"] = ordinal_alpha(compared, values)
+        found["krippendorff_alpha_interval"] = interval_alpha(compared, values)
 
     warn_of_doubtful_agreement(found, counts.sum(1), corpus)
     if too_long := [documents[i] for i in np.flatnonzero(query_words > max_length // 2)]:
@@ -101,7 +102,10 @@ def warn_of_doubtful_agreement(found: Audit, votes: np.ndarray, corpus: Corpus) 
     """`votes` has each document's number."""
     compared = votes[votes > 1]
     if corpus.has_several_choices:
-        warn("the agreement figures take one person's several choices for disagreement, and so are too low")
+        warn(
+            "there are no agreement figures, as one person's several choices would pass for disagreement. "
+            "For those of the other votes, give --several-choices skip"
+        )
         return
     if corpus.has_lone_votes and len(compared) and (len(compared) < len(votes) / 2 or found["agreement"] == 1):
         warn(

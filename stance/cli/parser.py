@@ -142,11 +142,17 @@ def build_parser() -> Parser:
     )  # fmt: skip
     regress.add_argument("--cluster", metavar="COLUMN", help="rows that share its value are not independent")
     regress.add_argument("--logistic", action="store_true", help="fit log-odds instead of shares")
+    regress.add_argument(
+        "--decimal", choices=(".", ","), metavar="MARK", help=". or , where 1,234 could be read two ways"
+    )
     regress.add_argument("--table", type=Path, metavar="FILE.tex", help="write the table for a paper")
 
     for estimates in (shares, regress):
         estimates.add_argument("data", metavar="FILE", help="what label wrote")
         estimates.add_argument("--predicted", metavar="COLUMN", help="labels from any source, in the place of label's")
+        estimates.add_argument(
+            "--random-sample", action="store_true", help="the file's own rows with votes were chosen at random"
+        )
         estimates.add_argument("--figure", type=Path, metavar="FILE.svg", help="write the chart alone")
         add_settings(estimates, set(READING) - {"query", "join"})
     for groups in (draw, shares):
@@ -157,7 +163,7 @@ def build_parser() -> Parser:
         groups.add_argument("--seed", type=int, metavar="N", help="seeds the draw (default: that of --checked, or 0)")
     for checks in (draw, shares, regress):
         checks.add_argument("--checked", nargs="+", type=Path, metavar="SHEET", help="drawn sheets, with their votes")
-        checks.add_argument("--date-format", metavar="FORMAT", help="of dates that are not ISO, as strptime has it")
+        checks.add_argument("--date-format", metavar="FORMAT", help="as strptime has it, or stata or spreadsheet")
 
     explain = command("explain", "Show which sentences of a text moved its label.")
     explain.add_argument("checkpoint", type=Path, help="the folder that train wrote")

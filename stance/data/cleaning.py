@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from stance.config import MAX_CHARACTERS, SPLITS
-from stance.data.documents import Document, digest
+from stance.data.documents import Document
+from stance.data.formats.marks import digest
 from stance.data.formats.rows import CONTROL_QUESTION, SKIPPED, Columns, MachineVote, Row, Source, squeeze
 from stance.errors import InputError, listed, warn
 

@@ -1,21 +1,12 @@
 """A document, as training sees it: a query, a text and all the votes on them."""
 
-import hashlib
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from stance.data.formats.marks import digest
 from stance.data.formats.rows import MachineVote, squeeze
-
-CELL_CHARACTERS = 32_000  # Excel holds 32,767, and spills the rest into later rows
-NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
-
-
-def digest(*parts: object) -> str:
-    """A short hash that is the same on every machine. Checkpoints store it, so it must never change."""
-    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:16]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,18 +48,3 @@ def vote_counts(documents: Sequence[Document], labels: Sequence[str]) -> np.ndar
     counts = np.zeros((len(documents), len(labels)))
     np.add.at(counts.reshape(-1), np.array(cells, dtype=int), 1)
     return counts
-
-
-def spelling(text: str) -> str:
-    """What a spreadsheet leaves as it is, though it cuts a cell at 32,767 characters."""
-    return unicodedata.normalize("NFC", "".join(text.split())).replace("'", "")[:20_000]
-
-
-def text_mark(text: str) -> str:
-    """A hash by which a text is known again after a spreadsheet: guarded, cut, or with ? for what cp1252 lacks.
-
-    Checkpoints store it, so it must never change.
-    """
-    spelled = spelling(text.lstrip()[:CELL_CHARACTERS])
-    letters = spelled.encode("ascii", "ignore").translate(None, NOT_ALPHANUMERIC).decode()
-    return digest(letters if 2 * len(letters) > len(spelled) else spelled)

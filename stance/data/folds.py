@@ -4,7 +4,8 @@ A stored study finds its folds again by these rules, so they must not change.
 """
 
 from stance.config import SPLITS, fold_numbers
-from stance.data.documents import Document, text_mark
+from stance.data.documents import Document
+from stance.data.formats.marks import text_mark
 from stance.data.splits import SHARES, Splits, by_text, draw
 from stance.errors import InputError
 

@@ -11,12 +11,11 @@ from stance.data.formats.cells import plain
 from stance.data.formats.columns import find_columns, flagged_names, known_names, named, names_of
 from stance.data.formats.platforms import platform_of
 from stance.data.formats.reading import RowReader
-from stance.data.formats.reshaping import as_key, plan_join, skip_lines, split_pattern, with_nested_fields
-from stance.data.formats.rows import BLANK, SKIPPED, UNDECODABLE, Columns, Line, Stream, Streamed
+from stance.data.formats.reshaping import fields_of, join_key, plan_join, skip_lines, split_pattern, with_nested_fields
+from stance.data.formats.rows import BLANK, SKIPPED, Columns, Line, Stream, Streamed
 from stance.data.formats.tables import open_stream, read_table
 from stance.data.named import is_named_set, read_named
 from stance.errors import InputError
-from stance.files import not_in
 
 NO_MATCH = "not-in-joined-table"
 SAMPLE = 200  # rows that are enough to tell what a column holds
@@ -42,15 +41,14 @@ class Pairs:
         sample = self.stream.table(islice((row.line for row in self.stream.rows() if not row.reason), SAMPLE))
         if not sample.lines:
             first = next((row for row in self.stream.rows() if row.reason != BLANK), None)
-            if first and first.reason == UNDECODABLE:
-                raise InputError(f"{first.line.where} {not_in(settings.encoding)}")
             detail = f" that can be read: {first.line.where} has the fault {first.reason!r}" if first else ""
             raise InputError(f"{self.stream.name} holds no rows{detail}")
         self.skip, self.why_not_text = settings.skip or [], ""
         named(sample, [split_pattern(rule)[0] for rule in self.skip], "skip")
         ignored = named(sample, settings.ignore_columns or [], "ignored", "ignore_columns" not in optional)
-        sample = with_nested_fields(sample, flagged_names(settings, "text") + flagged_names(settings, "query"))
-        self.sample, platform = replace(sample, hidden=frozenset(ignored)), platform_of(sample)
+        platform, flagged = platform_of(sample), flagged_names(settings, "text") + flagged_names(settings, "query")
+        sample = with_nested_fields(sample, fields_of(sample, platform.nested) + flagged)
+        self.sample = replace(sample, hidden=frozenset(ignored))
         self.roles = find_columns(self.sample, platform, settings, optional, only_texts=True)
         self.reader = RowReader(self.sample, self.roles, platform, settings, "")
 
@@ -102,7 +100,7 @@ def joined(stream: Stream, settings: Reading, known: set[str]) -> Stream:
 
     def rows() -> Iterator[Streamed]:
         for line, reason, problem in stream.rows():
-            more = join.by_key.get(as_key(line.cells[join.key]))
+            more = join.by_key.get(join_key(line.cells[join.key]))
             if more is None:
                 more, reason = [None] * len(join.header), reason or NO_MATCH
             yield Streamed(line._replace(cells=line.cells + more), reason, problem)

@@ -3,7 +3,8 @@
 from collections import Counter
 
 from stance.config import SPLITS
-from stance.data.documents import Document, digest
+from stance.data.documents import Document
+from stance.data.formats.marks import digest
 from stance.errors import warn
 
 SHARES = {"train": 0.70, "val": 0.15, "test": 0.15}

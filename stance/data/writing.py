@@ -6,11 +6,11 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from stance.data.formats.own_sheet import CELL_START, FORMULA
+from stance.data.formats.guards import guarded
 from stance.data.formats.suffixes import is_data_file
 from stance.errors import InputError, warn
 from stance.files import check_writable, read_json, replacing, sha256_of, write_json
@@ -24,8 +24,12 @@ def output_file(
     name: AnyPath | None,
     suffixes: tuple[str, ...],
     sources: Sequence[AnyPath | None],
+    is_earlier_output: Callable[[Path], bool] | None = None,
 ) -> Path | None:
-    """Before the work: the file must be of a kind that we write, in a place that we can, and none of our inputs."""
+    """Before the work: the file must be of a kind that we write, in a place that we can, and none of our inputs.
+
+    A file of rows replaces only an earlier output of its own kind.
+    """
     if name is None:
         return None
     path = Path(name)
@@ -37,7 +41,16 @@ def output_file(
         inputs += [file for source in inputs if source.is_dir() for file in source.iterdir()]
     if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
         raise InputError(f"{flag} {path} would overwrite the data or the checkpoint. Give another name")
+    if is_earlier_output and path.exists() and path.stat().st_size and not is_earlier_output(path):
+        raise InputError(f"{flag} {path} exists, and may hold votes or notes that would be lost. Give another name")
     return path
+
+
+def columns_of(path: Path) -> list[str]:
+    """By its first line, if that is as we write it."""
+    with open(path, encoding="utf-8-sig", errors="replace") as file, suppress(ValueError, TypeError, csv.Error):
+        return next(csv.reader(file), []) if path.suffix.lower() == ".csv" else list({**json.loads(file.readline())})
+    return []
 
 
 def write_rows(path: Path, columns: list[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -59,18 +72,16 @@ def encoded_row(path: Path, columns: list[str], row: Mapping[str, object]) -> by
 
 
 def csv_line(values: Iterable[object]) -> bytes:
+    """All text is in quotes, so that a semicolon, a tab or a line break in it begins no cell, and so no formula."""
     line = io.StringIO()
-    csv.writer(line).writerow(map(as_cell, values))
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(as_cell, values))
     return line.getvalue().encode(errors="backslashreplace")
 
 
 def as_cell(value: object) -> object:
-    """A spreadsheet runs a cell that begins with =, +, - or @. An apostrophe stops that; a number needs none."""
     if isinstance(value, dict | list):
         value = json.dumps(value, ensure_ascii=False, default=str)
-    if not isinstance(value, str) or NUMBER.fullmatch(value):
-        return value
-    return re.sub(CELL_START + FORMULA, "'", value)
+    return guarded(value) if isinstance(value, str) and not NUMBER.fullmatch(value) else value
 
 
 def receipt_of(out: Path) -> Path:
@@ -84,7 +95,7 @@ def write_for_review(
     content = opening_of(path, columns) + b"".join(encoded_row(path, columns, row) for row in rows)
     earlier = path.read_bytes() if path.is_file() else b""
     if earlier not in (b"", content) and not is_as_written(path):
-        if not receipt_of(path).exists() and columns_in(earlier) == columns_in(content):  # perhaps an older release's
+        if not receipt_of(path).exists() and columns_of(path) == columns:  # perhaps an older release's
             kept = path.replace(unused_name(path))
             warn(f"{path} was there already, and may hold notes or votes. It is kept as {kept}")
         elif may_go_beside:
@@ -97,10 +108,6 @@ def write_for_review(
     with replacing(path) as scratch:
         scratch.write_bytes(content)
     write_json(receipt_of(path), {"sha256": sha256_of(path)})
-
-
-def columns_in(content: bytes) -> bytes:
-    return content.partition(b"\n")[0] if content.startswith(codecs.BOM_UTF8) else content[:6]
 
 
 def is_as_written(path: Path) -> bool:

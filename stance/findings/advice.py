@@ -23,11 +23,15 @@ class Finding(NamedTuple):
     uses_model: bool
     frames: list[Frame]
     periods: list[str]  # the terms that are periods of dates
+    passed_over: int  # rows of the sample that have no vote
+    first_votes: int | None  # as in Evidence
+    clusters_texts: bool = False  # these two are a regression's
+    is_penalised: bool = False
 
 
 def finding_of(evidence: Evidence, cautions: list[str], more_rows: float | None) -> Finding:
     """`more_rows` would halve the intervals: infinite where no number would, and None where there are none."""
-    documents, checked = len(evidence.predicted), len(evidence.sample)
+    documents, checked = len(evidence.predicted), evidence.checked
     if more_rows is None or checked == documents:
         halving = "Every row is checked." if checked == documents else ""
     elif more_rows > documents - checked:
@@ -41,7 +45,15 @@ def finding_of(evidence: Evidence, cautions: list[str], more_rows: float | None)
         )
     periods = [term.name for term, _ in evidence.terms if term.period not in ("", "trend")]
     return Finding(
-        evidence.cautions + cautions, halving, documents, checked, evidence.uses_model, evidence.frames, periods
+        evidence.cautions + cautions,
+        halving,
+        documents,
+        checked,
+        evidence.uses_model,
+        evidence.frames,
+        periods,
+        len(evidence.sample) - checked,
+        evidence.first_votes,
     )
 
 
@@ -78,6 +90,9 @@ def draw_command(source: str | None, by: list[str], size: int, queries: list[str
             "text_column",
             "text_columns",
             "records",
+            "vote_columns",
+            "machines",
+            "map_labels",
             "ignore_columns",
             "skip",
             "encoding",
@@ -85,5 +100,7 @@ def draw_command(source: str | None, by: list[str], size: int, queries: list[str
         )
         if options.get(name)
     }
+    if sheets and options.get("predicted"):  # the sheets may have that column too
+        same["ignore_columns"] = [*same.get("ignore_columns", []), options["predicted"]]
     flags = {"size": size, "by": by, "query": queries, "checked": sheets} | same | {"out": new_sheet_name()}
     return f"python -m stance draw {shlex.quote(source or 'FILE')} {spelled({k: v for k, v in flags.items() if v})}"

@@ -1,77 +1,79 @@
-"""Filled sheets -> the votes on each row, and the strata of which those rows are a random sample."""
+"""Sheets, or votes in the corpus itself -> the rows that are known to be a random sample, and the votes on them."""
 
-import math
-from collections import Counter
-from itertools import groupby
+from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from stance.config import Reading
-from stance.data.documents import digest
-from stance.data.formats.cells import as_shown
+from stance.data.formats.own_sheet import DRAWN_BY, FRAME, row_key
 from stance.errors import InputError, listed
 from stance.findings.columns import crossed, parse_term
-from stance.findings.corpus import CorpusRows
-from stance.findings.frames import Frame, design_of, lacking_columns, lots_of, row_key
-from stance.findings.sheets import DRAWN_BY, FRAME, KEY, Sheet
-from stance.findings.votes import Votes, sheet_votes
+from stance.findings.design import Batch, Design, design_of
+from stance.findings.frames import Frame, draw_again, lacking_columns, lots_of
+from stance.findings.opening import Opened
+from stance.findings.votes import Votes, votes_in_the_file
+from stance.scoring.prevalence import rows_in
+from stance.scoring.sampling import LEAST_CHECKED, sampling_gap, stratified_sample
+
+FALSE_ALARMS = 0.001  # how often a random sample is said not to be one
+MOST_NAMED = 30  # rows that were passed over
 
 
 class Checks(NamedTuple):
     votes: Votes  # by row
-    strata: np.ndarray  # (N,) -1 where a row could not have been drawn
+    design: Design
     frames: list[Frame]
     cautions: list[str]
-    are_as_drawn: bool = False  # the very rows that the frames take
 
 
-def checks_in_sheets(
-    rows: CorpusRows,
-    sheets: list[Sheet],
-    places: list[list[int | None]],
-    copies: np.ndarray,
-    settings: Reading,
-    date_format: str | None,
-) -> Checks:
-    """A row that is in several sheets, as when each person has a copy, gets the votes of all."""
+def checks_in_sheets(opened: Opened, date_format: str | None) -> Checks:
+    """A row gets the votes of all its sheets. The fullest one's come first: a second coder may have picked rows."""
     votes: Votes = {}
-    frames: dict[Frame, set[str]] = {}
-    cautions = []
-    for sheet, own in zip(sheets, places, strict=True):
-        found = sheet_votes(sheet, rows.labels, settings)
-        cautions += sorting_cautions(sheet)
-        for place, counts in found.items():
-            if (row := own[place]) is not None:
-                votes[row] = votes.get(row, Counter()) + counts
-        for frame, checksums in sheet.frames.items():
-            # A spreadsheet may have spelt the dates anew since the draw.
-            frames.setdefault(frame._replace(date_format=date_format or frame.date_format), set()).update(checksums)
-            if lacking := lacking_columns(frame, rows):
-                cautions.append(
-                    f"{sheet.table.name} was drawn by the column {listed(lacking)}, which is gone. Put it back"
-                )
-    if not frames:
-        if not all(sheet.has_old_keys for sheet in sheets if sheet.keys):
-            cautions.append(
-                f"The sheet has lost its column {FRAME!r}, so nothing shows if rows were skipped in the draw or "
-                "added since. Draw again as before, into a new file, and give that blank sheet after --checked too"
-            )
-        blank = {row for own in places for row in own} - votes.keys()
-        cautions += missing_cautions(len(blank), len(blank) + len(votes))
-        return Checks(votes, assumed_strata(rows, sheets, date_format), [], cautions + repeat_cautions(rows, votes))
-
-    strata, is_drawn = design_of(frames, rows, lots_of(rows, copies, next(iter(frames)).seed))
-    by_text = {int(rows.texts[row]): counts for row, counts in sorted(votes.items(), key=lambda pair: copies[pair[0]])}
-    drawn = np.flatnonzero(is_drawn).tolist()
-    counted = {row: given for row in drawn if (given := votes.get(row) or by_text.get(int(rows.texts[row])))}
-    cautions += missing_cautions(len(drawn) - len(counted), len(drawn))
-    if extra := sum(strata[row] >= 0 for row in votes.keys() - counted.keys()):
+    for own in sorted(opened.sheet_votes, key=len, reverse=True):
+        for row, given in own.items():
+            votes.setdefault(row, []).extend(given)
+    frames = sorted({frame for sheet in opened.sheets for frame in sheet.frames}, key=repr)
+    cautions = [
+        f"A sheet was drawn by the column {listed(lacking)}, which is gone. Put it back"
+        for frame in frames
+        if (lacking := lacking_columns(frame, opened.rows))
+    ]
+    if frames:
+        lots = lots_of(opened.rows, opened.copies, frames[0].seed)
+        design = design_of([batch_of(frame, opened, lots, date_format) for frame in frames], lots, votes)
+    else:
+        design = assumed_design(opened, date_format)
+        cautions += repeat_cautions(opened, votes)
+    sampled = set(design.sample.rows.tolist())
+    if extra := sum(design.is_covered[row] for row in votes.keys() - sampled):
         cautions.append(f"The votes on {extra:,} rows do not count, as no sheet that fits this corpus drew those rows")
-    return Checks(counted, strata, list(frames), cautions, are_as_drawn=len(counted) == len(drawn))
+    gaps = np.intersect1d(list(sampled - votes.keys()), opened.kept).astype(int).tolist()
+    return Checks(votes, design, frames, cautions + gap_cautions(opened, gaps))
 
 
-def assumed_strata(rows: CorpusRows, sheets: list[Sheet], date_format: str | None) -> np.ndarray:
+def batch_of(frame: Frame, opened: Opened, lots: np.ndarray, date_format: str | None) -> Batch:
+    """Lines with no frame speak for a draw that has no vote on its own, as when it was drawn again for its frame."""
+    checksums: set[str] = set()
+    on_lines, voted, voted_without_frame = [], set[int](), set[int]()
+    for sheet, places, votes in zip(opened.sheets, opened.places, opened.sheet_votes, strict=True):
+        checksums |= sheet.frames.get(frame, set())
+        own = [row for row, of in zip(places, sheet.line_frames, strict=True) if row is not None and of == frame]
+        on_lines += own
+        voted |= votes.keys() & own
+        voted_without_frame |= votes.keys() & {row for row, of in zip(places, sheet.line_frames, strict=True) if not of}
+    stratum, cutoff = draw_again(frame, checksums, opened.rows, lots, date_format)
+    return Batch(stratum, cutoff / 2.0**64, (stratum >= 0) & (lots <= cutoff), on_lines, voted or voted_without_frame)
+
+
+def assumed_design(opened: Opened, date_format: str | None) -> Design:
+    """Release 1.2.0's sheets have no frame. They were drawn at random within each `drawn_by`, in their lines' order."""
+    rows, sheets = opened.rows, opened.sheets
+    if lost := [sheet.table.name for sheet in sheets if sheet.keys and not sheet.has_old_keys]:
+        raise InputError(
+            f"{lost[0]} has lost its column {FRAME!r}, so nothing shows which rows it is a sample of. Draw again as "
+            "before, into a new file, and give that blank sheet after --checked too"
+        )
     drawings = {by for sheet in sheets for by in sheet.drawn_by} or {()}
     if len(drawings) > 1:
         raise InputError(
@@ -82,22 +84,54 @@ def assumed_strata(rows: CorpusRows, sheets: list[Sheet], date_format: str | Non
     if lacking := [name for name, term in zip(by, terms, strict=True) if not term and name != "query"]:
         raise InputError(f"the sheet was drawn by {listed(lacking)}, and {rows.layout.table.name} has no such column")
     every = np.arange(len(rows))
-    return crossed([rows.values_of(term, every, date_format) if term else rows.query for term in terms], len(rows))
+    strata = crossed([rows.values_of(term, every, date_format) if term else rows.query for term in terms], len(rows))
+
+    taken, is_finished = set[int | None](), True
+    for places, votes in zip(opened.places, opened.sheet_votes, strict=True):
+        end = max((line for line, row in enumerate(places, 1) if row in votes), default=0)
+        taken.update(places[:end])
+        is_finished &= end == len(places)
+    return design_within(strata, opened.kept, [row for row in taken if row is not None])._replace(
+        is_finished=is_finished
+    )
 
 
-def missing_cautions(missing: int, drawn: int) -> list[str]:
-    if not missing:
+def design_within(strata: np.ndarray, kept: np.ndarray, taken: Sequence[int]) -> Design:
+    """Of rows that are a simple random sample of each stratum's kept rows."""
+    strata = np.where(np.isin(np.arange(len(strata)), kept), strata, strata.max() + 1)
+    sample = stratified_sample(strata, np.intersect1d(taken, kept).astype(int))
+    return Design(sample, np.isin(strata, sample.stratum), True)
+
+
+def gap_cautions(opened: Opened, gaps: list[int]) -> list[str]:
+    if not gaps:
         return []
+    lines = {
+        row: line.where
+        for sheet, places in zip(opened.sheets[::-1], opened.places[::-1], strict=True)
+        for row, line in zip(places, sheet.table.lines, strict=True)
+    }
+    names = [
+        f"{row_key(int(opened.rows.texts[row]), int(opened.copies[row]))} ({lines.get(row, 'in no sheet')})"
+        for row in gaps[:MOST_NAMED]
+    ]
+    restore = (
+        " To get back those in no sheet, give every sheet, or draw again as before with --checked."
+        if set(gaps) - lines.keys()
+        else ""
+    )
     return [
-        f"{missing:,} of the {drawn:,} rows that were drawn have no vote, or are gone from the sheet. That is sound if "
-        "you stopped part of the way down, but not if you passed over the hard ones"
+        f"{len(gaps):,} rows above the last vote have none. They may be the hard ones, so the intervals are widened "
+        f"to hold any votes that they could have had.{restore} For narrower ones, vote on {', '.join(names)}"
+        + (f" and {len(gaps) - MOST_NAMED:,} more" if len(gaps) > MOST_NAMED else "")
     ]
 
 
-def repeat_cautions(rows: CorpusRows, votes: Votes) -> list[str]:
+def repeat_cautions(opened: Opened, votes: Votes) -> list[str]:
     """A sheet with no frame knows the copies of one text apart only by their order."""
-    is_repeat = np.isin(rows.texts, rows.texts[list(votes)])
-    if is_repeat.sum() == len(votes):
+    texts = opened.rows.texts
+    has_groups = opened.terms or any(set(by) - {"query"} for sheet in opened.sheets for by in sheet.drawn_by)
+    if not has_groups or np.isin(texts, texts[list(votes)]).sum() == len(votes):
         return []
     return [
         "Some checked texts stand in several rows, which this sheet tells apart only by their order. If the labelled "
@@ -105,21 +139,29 @@ def repeat_cautions(rows: CorpusRows, votes: Votes) -> list[str]:
     ]
 
 
-def sorting_cautions(sheet: Sheet) -> list[str]:
-    """The rows are drawn in a random order. If they still stand in it, votes that are sorted were sorted alone."""
-    seed = next((frame.seed for frame in sheet.frames), 0)
-    order = [digest(digest(seed, row_key(key.text, key.copy))) for key in sheet.keys]
-    if order != sorted(order):
-        return []
-    for column, name in enumerate(sheet.table.header):
-        cells = [cell for cell in map(as_shown, sheet.table.column(column)) if cell]
-        counts = Counter(cells)
-        if name in (KEY, "query", "text", FRAME) or len(counts) != len(list(groupby(cells))):
-            continue
-        ways = math.lgamma(len(cells) + 1) - sum(math.lgamma(n + 1) for n in counts.values())
-        if math.lgamma(len(counts) + 1) - ways < math.log(1e-5):
-            return [
-                f"In {sheet.table.name}, the column {name!r} is sorted and the rows are not, so the votes may stand "
-                "beside other texts than they were given for. If that column was sorted alone, undo it"
-            ]
-    return []
+def checks_in_corpus(opened: Opened, is_random: bool, predictions: np.ndarray) -> Checks:
+    """A query's votes count if all its rows have them, or if the user says that those were chosen at random."""
+    rows, kept = opened.rows, opened.kept
+    votes, cautions = votes_in_the_file(rows, kept, [term.source for term in opened.terms], opened.settings)
+    queries = rows.query.codes * (not rows.layout.pools_queries)
+    is_voted = np.isin(np.arange(len(rows)), list(votes))
+    members = [kept[places] for places in rows_in(queries[kept], 0)]
+    refused = [own for own in members if is_voted[own].any() and not is_voted[own].all()]
+    cause = "are not known to be a random sample. If they were chosen at random, give --random-sample; if not, use"
+    if is_random:
+        refused = [own for own in refused if looks_picked(predictions[own], is_voted[own], len(refused))]
+        cause = "do not look like a random sample, as their predictions differ from the rest's. Use"
+    if refused:
+        own = np.concatenate(refused)
+        cautions.append(
+            f"There is no estimate from the {is_voted[own].sum():,} of {len(own):,} rows that have votes: they {cause} "
+            "the draw command"
+        )
+        is_voted[own] = False
+    return Checks(votes, design_within(queries, kept, np.flatnonzero(is_voted).tolist()), [], cautions)
+
+
+def looks_picked(predictions: np.ndarray, is_voted: np.ndarray, queries: int) -> bool:
+    """The limit allows for the number of queries and labels that are looked at."""
+    limit = NormalDist().inv_cdf(1 - FALSE_ALARMS / (2 * queries * (predictions.shape[1] + 1)))
+    return bool(is_voted.sum() >= LEAST_CHECKED and sampling_gap(predictions, np.flatnonzero(is_voted)) > limit)

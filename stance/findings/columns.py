@@ -2,13 +2,10 @@
 
 import json
 import re
-import shlex
 from array import array
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -17,10 +14,11 @@ import numpy as np
 from stance.data.cleaning import id_order
 from stance.data.formats.cells import as_text, decoded
 from stance.data.formats.columns import called, names_of
-from stance.data.formats.own_sheet import from_cell
+from stance.data.formats.guards import MISSING, from_cell
 from stance.data.formats.reshaping import as_key
 from stance.data.formats.rows import Table, squeeze
-from stance.errors import InputError, listed
+from stance.errors import listed
+from stance.findings.dates import read_dates
 
 PERIODS = ("year", "quarter", "month", "trend")
 SHORT_CELL = 2_000
@@ -73,7 +71,9 @@ def as_written(cell: object) -> str:
 
 
 def as_name(text: str) -> str:
-    """Of a query or a group, whichever kind of file it came through."""
+    """Of a query or a group, whichever kind of file it came through. 7.0 is 7, but 7.000 may be 7,000."""
+    if "." in text and re.fullmatch(r"-?[1-9]\d{0,2}\.000", text):
+        return text
     return squeeze(from_cell(as_key(text)) if "'" in text or "." in text else text)
 
 
@@ -115,35 +115,22 @@ def parse_term(table: Table, text: str, takes_reference: bool = False) -> Term |
 
 def periods_of(column: Column, term: Term, date_format: str | None) -> Column:
     """A trend's values are days. An empty cell stays empty."""
+    if not term.period:
+        return column
+    days = read_dates(
+        [cell for cell in column.values if cell and cell not in MISSING], term.source, term.period, date_format
+    )
 
-    def period(text: str) -> str:
-        day = text and as_date(text, term, date_format)
-        if not isinstance(day, date):
+    def period(cell: str) -> str:
+        if cell not in days:
             return ""
+        day = days[cell]
         if term.period == "trend":
             return str(day.toordinal())
-        return (
-            f"{day.year}"
-            + {"year": "", "quarter": f"-Q{(day.month + 2) // 3}", "month": f"-{day.month:02}"}[term.period]
-        )
+        part = {"year": "", "quarter": f"-Q{(day.month + 2) // 3}", "month": f"-{day.month:02}"}[term.period]
+        return f"{day.year}{part}"
 
-    return column.renamed(period) if term.period else column
-
-
-def as_date(text: str, term: Term, date_format: str | None) -> date:
-    if date_format:
-        with suppress(ValueError, re.error):
-            return datetime.strptime(text, date_format)
-    if re.fullmatch(r"[2-7]\d{4}([.,]\d+)?", text):  # a spreadsheet counts days, here from 1954 to 2119
-        return date(1899, 12, 30) + timedelta(int(text[:5]))
-    padding = "-01" if len(text) == 7 else "-01-01" if len(text) == 4 and term.period in ("year", "trend") else ""
-    with suppress(ValueError):
-        return datetime.fromisoformat(text.removesuffix(" UTC") + padding)
-    tried = f"does not fit --date-format {shlex.quote(date_format)}" if date_format else "is no ISO date"
-    raise InputError(
-        f"{listed([text])} in the column {term.source!r} {tried}. Give --date-format as strptime has it, such as "
-        "'%d/%m/%Y' or '%m/%d/%Y'; or leave such rows out with --skip"
-    )
+    return column.renamed(period)
 
 
 def crossed(columns: list[Column], size: int) -> np.ndarray:

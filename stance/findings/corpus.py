@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stance.config import Reading
-from stance.data.documents import digest, spelling
 from stance.data.formats.cells import as_label, as_shown, spell
 from stance.data.formats.columns import called, flagged_names, named, names_of, refuse, usual_role
-from stance.data.formats.own_sheet import from_cell
+from stance.data.formats.guards import MISSING, from_cell
+from stance.data.formats.marks import digest, spelling
 from stance.data.formats.platforms import platform_of
 from stance.data.formats.reshaping import fits, split_pattern
 from stance.data.formats.rows import BLANK, REPEATED_HEADER, Stream, Table
@@ -83,7 +83,9 @@ def text_pairs(stream: Stream, settings: Reading, names: Sequence[str]) -> Pairs
         titles = [name for name in stream.header if usual_role(name) == "title" and name not in names]
         texts = list(names[1:] if len(names) > 1 and usual_role(names[0]) == "title" else names)
         settings = replace(settings, text_columns=texts, ignore_columns=[*(settings.ignore_columns or []), *titles])
-    return Pairs(stream, replace(settings, skip=None))
+    # The flags for votes, and --ignore-columns, may be meant for a sheet.
+    settings = replace(settings, skip=None, vote_columns=None, count_columns=None, annotator_column=None)
+    return Pairs(stream, settings, optional=["ignore_columns"])
 
 
 def unlabelled_layout(stream: Stream, settings: Reading, queries: Sequence[str], text_names: Sequence[str]) -> Layout:
@@ -109,6 +111,20 @@ def as_first_read(text: str) -> str:
     return title + gap + body
 
 
+def own_cell(cell: object) -> str:
+    """In a column that `label` wrote. R saves an empty one as NA."""
+    text = as_shown(cell) if cell != "" else ""
+    return "" if text in MISSING else text
+
+
+def has_added_query(table: Table, ours: Mapping[str, int], query_column: int | None) -> bool:
+    """`label` puts the query of --query just before its prediction, under the same prefix."""
+    predicted = ours.get("predicted", -1)
+    return query_column == predicted - 1 and table.header[predicted - 1] == table.header[predicted].replace(
+        "predicted", "query"
+    )
+
+
 def labelled_layout(
     stream: Stream,
     prefix: str,
@@ -118,7 +134,7 @@ def labelled_layout(
     text_names: Sequence[str],
 ) -> Layout:
     table = replace(stream.table(), hidden=frozenset(ours.values()))
-    ignored = named(table, settings.ignore_columns or [], "ignored")
+    ignored = named(table, settings.ignore_columns or [], "ignored", required=False)
     columns = query_column_in(table, prefix)
     for name in filter(None, [*(receipt.get("--query-column") or []), settings.query_column]):
         if getter(table, name):
@@ -131,16 +147,18 @@ def labelled_layout(
     if not columns:
         warn("no column is known to hold the query, so all rows count as one query's. Name it with --query-column")
     query_column = columns[0] if columns else None
+    is_our_query = has_added_query(table, ours, query_column)
 
     def items() -> Iterator[Item]:
         for line, fault, problem in stream.rows():
             if problem:
                 raise InputError(problem)
             cells = line.cells
-            reason = fault or (cells[ours["reason"]] and as_shown(cells[ours["reason"]]) if "reason" in ours else "")
-            if not reason and not (ours and cells[ours["predicted"]]) and not any(map(as_shown, cells)):
-                reason = BLANK
-            yield Item(line.where, cells, "" if query_column is None else cells[query_column], reason or "")
+            reason = fault or (own_cell(cells[ours["reason"]]) if "reason" in ours else "")
+            if not reason and not (ours and own_cell(cells[ours["predicted"]])):
+                reason = "" if any(map(own_cell, cells)) else BLANK
+            query = "" if query_column is None else cells[query_column]
+            yield Item(line.where, cells, own_cell(query) if is_our_query else query, reason)
 
     try:
         pairs = text_pairs(
@@ -172,6 +190,7 @@ class CorpusRows:
     probabilities: np.ndarray  # (N, K)
     predicted: np.ndarray  # (N,) a label's number
     labels: list[str]
+    first_with: dict[str, str]  # a reason -> where its first row is
 
     def __len__(self) -> int:
         return len(self.reason.codes)
@@ -201,11 +220,12 @@ def read_corpus(layout: Layout, sources: Iterable[str], with_query: bool = True)
     label_columns, nothing = [layout.ours[f"p_{label}"] for label in labels], [0.0] * len(labels)
     queries, reasons, texts, probabilities, predicted = Collector(), Collector(), array("Q"), array("d"), array("h")
     number_of = lru_cache(maxsize=4096)(partial(label_number, labels))
-    spelled_query = lru_cache(maxsize=4096)(spelling)
+    spelled_query, first_with = lru_cache(maxsize=4096)(spelling), dict[str, str]()
 
     for where, cells, query, reason in layout.items():
         queries.add(query)
         reasons.add(reason)
+        first_with.setdefault(reason, where)
         for add, get in gathering:
             add(get(cells))
         parts = [spelling(as_written(get(cells))) for get in text_getters]
@@ -226,6 +246,7 @@ def read_corpus(layout: Layout, sources: Iterable[str], with_query: bool = True)
         np.array(probabilities).reshape(len(texts), len(labels)),
         np.array(predicted),
         labels,
+        first_with,
     )
 
 

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from stance.console import note
-from stance.data.documents import CELL_CHARACTERS, digest
 from stance.data.formats.columns import names_of, refuse
+from stance.data.formats.marks import CELL_CHARACTERS
+from stance.data.formats.own_sheet import row_key, turn_of
 from stance.data.writing import output_file, write_rows
 from stance.errors import InputError, warn
 from stance.findings.columns import case_cautions
-from stance.findings.evidence import Opened
-from stance.findings.frames import Frame, draw_of, frame_cell, lots_of, row_key
+from stance.findings.frames import Frame, draw_of, frame_cell, lots_of
 from stance.findings.hard_labels import own_labels
+from stance.findings.opening import Opened
 from stance.findings.sheets import sheet_row
 from stance.options import AnyPath
 
@@ -54,7 +55,8 @@ def draw_sheet(
     draw = draw_of(frame, rows, lots, rows.is_usable)
     is_drawn = (draw.stratum >= 0) & (lots <= draw.cutoff)
     is_new = is_drawn.copy()
-    is_new[[row for own in opened.places for row in own if row is not None]] = False
+    for places, _ in zip(opened.places, opened.sheet_votes, strict=True):  # a spoilt sheet is refused here too
+        is_new[[row for row in places if row is not None]] = False
     if not is_new.any():
         whole = is_drawn.sum() == len(opened.kept)
         raise InputError(
@@ -65,7 +67,7 @@ def draw_sheet(
     if not any(rows.query.values):
         note("the rows have no query. If they are to be labelled against one, give it here too")
     for term in opened.terms:
-        for line in case_cautions(term.name, rows.values_of(term, opened.kept, date_format)):
+        for line in case_cautions(term.name, opened.values_of(term, date_format)):
             warn(line)
     if len(draw.checksums) > 20 and not by and not layout.pools_queries and len(rows.query.values) > 20:
         warn(f"there are {len(rows.query.values):,} queries, and up to {size:,} rows are drawn for each")
@@ -83,10 +85,10 @@ def draw_sheet(
             drawn_by,
             frame_cell(frame, draw.checksums[draw.stratum[row]]),
         )
-        for row in sorted(texts, key=lambda row: digest(f"{lots[row]:016x}"))
+        for row in sorted(texts, key=lambda row: turn_of(int(lots[row])))
     ]
 
 
 def write_sheet(path: Path, sheet: list[dict[str, Any]]) -> None:
     write_rows(path, list(sheet[0]), sheet)
-    note(f"wrote {len(sheet):,} random rows to {path}. Put a label under vote1 in each, and others' beside it")
+    note(f"wrote {len(sheet):,} random rows to {path}. From the top down, put a label under vote1 in each")

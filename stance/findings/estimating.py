@@ -45,7 +45,7 @@ def find_shares(evidence: Evidence) -> list[Share]:
     for query, rows, sample, votes in query_parts(evidence):
         groups = crossed([Column(column.codes[rows], column.values) for _, column in evidence.terms], len(rows))
         estimates = estimate_shares(evidence.probabilities[rows], groups, sample, votes, evidence.uses_model)
-        checked = np.bincount(groups[sample.rows], minlength=len(estimates))
+        checked = np.bincount(groups[sample.rows[np.isfinite(votes[:, 0])]], minlength=len(estimates))
         for members, count, estimate in zip(rows_in(groups, len(estimates)), checked.tolist(), estimates, strict=True):
             members = rows[members]
             estimate = estimate if evidence.is_covered[members].all() else None
@@ -83,7 +83,7 @@ def shares_finding(evidence: Evidence, shares: list[Share], advises: bool) -> Fi
             f"that file, and then give it "
         )
         how += "after --checked too" if evidence.frames else f"as --checked {name}"
-        if not evidence.is_filled_in:
+        if not evidence.is_filled_in or evidence.checked < len(evidence.sample):
             how = f"Fill in the rest of the sheet. If that is not enough: {how}"
         if len(evidence.query.values) > 20:
             how += ". To count all queries as one, name their column in --ignore-columns"

@@ -5,15 +5,17 @@ sheet need only say how it was drawn, with a checksum of each stratum's texts, a
 """
 
 import json
-from collections.abc import Mapping, Sequence
-from itertools import compress
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import compress, product
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from stance.data.documents import digest
+from stance.data.formats.cells import decoded
 from stance.data.formats.columns import called, names_of
-from stance.data.formats.own_sheet import from_cell
+from stance.data.formats.guards import from_cell
+from stance.data.formats.marks import digest
+from stance.data.formats.own_sheet import row_key
 from stance.data.formats.reshaping import split_pattern
 from stance.data.formats.rows import SKIPPED, Table
 from stance.errors import InputError
@@ -41,7 +43,7 @@ def frame_cell(frame: Frame, checksum: str) -> str:
 def read_frame(cell: str, where: str) -> tuple[Frame, str]:
     """With the checksum of the row's stratum."""
     try:
-        said = json.loads(from_cell(cell))
+        said = cast(dict[str, Any], decoded(from_cell(cell)))
         by, skip, text, queries, copies = (
             tuple(map(str, said.get(name, ()))) for name in ("by", "skip", "text", "queries", "copies")
         )
@@ -92,10 +94,6 @@ def is_row_number(name: str) -> bool:
     return not name or name.startswith("Unnamed: ")
 
 
-def row_key(text: int, copy: int) -> str:
-    return f"row-{text:016x}-{copy}"
-
-
 def lots_of(rows: CorpusRows, copies: np.ndarray, seed: int) -> np.ndarray:
     keys = map(row_key, rows.texts.tolist(), copies.tolist())
     return np.fromiter((int(digest(seed, key), 16) for key in keys), np.uint64, len(rows))
@@ -132,29 +130,33 @@ def lacking_columns(frame: Frame, rows: CorpusRows) -> list[str]:
     ]
 
 
-def design_of(frames: Mapping[Frame, set[str]], rows: CorpusRows, lots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each (N,): a row's stratum, or -1 where no sheet could have had it; and whether it was drawn.
+def draw_again(
+    frame: Frame, checksums: set[str], rows: CorpusRows, lots: np.ndarray, date_format: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's stratum and cutoff, as in a Draw, where that stratum still has one of the sheet's checksums.
 
-    `frames` have their strata's checksums. Where several cover a row, the one that reaches the highest lot counts.
+    Since the draw, `label` may have passed over some rows, and the dates may be spelt or counted otherwise.
     """
     stratum, cutoff = np.full(len(rows), -1), np.zeros(len(rows), dtype=np.uint64)
-    has_text = rows.reason.where(lambda reason: reason in ("", SKIPPED, "query-too-long"))  # to a draw before `label`
-    for frame in sorted(frames, key=repr):
-        if lacking_columns(frame, rows):
+    if lacking_columns(frame, rows):
+        return stratum, cutoff
+    had_text = rows.reason.where(lambda reason: reason in ("", SKIPPED, "query-too-long"))
+    lacking, failure = set(checksums), None
+    for own_format, is_open in product(
+        dict.fromkeys([date_format or frame.date_format, frame.date_format, "spreadsheet"]), [rows.is_usable, had_text]
+    ):
+        try:
+            draw = draw_of(frame._replace(date_format=own_format), rows, lots, is_open)
+        except InputError as error:
+            failure = failure or error
             continue
-        for is_open in [rows.is_usable] + ([has_text] if (has_text != rows.is_usable).any() else []):
-            draw = draw_of(frame, rows, lots, is_open)
-            is_unchanged = np.array([checksum in frames[frame] for checksum in draw.checksums] + [False])
-            counts = is_unchanged[draw.stratum] & (draw.cutoff > cutoff)
-            stratum[counts], cutoff[counts] = draw.stratum[counts] + stratum.max() + 1, draw.cutoff[counts]
-    is_drawn = (stratum >= 0) & (lots <= cutoff)
-
-    # Sheets that were grouped in different ways can leave a sliver with no drawn row. It joins the likest stratum.
-    is_sampled = np.bincount(stratum[is_drawn], minlength=stratum.max() + 2) > 0
-    names, first = np.unique(stratum[is_drawn], return_index=True)
-    cutoffs, queries = cutoff[is_drawn][first].astype(float), rows.query.codes[is_drawn][first]
-    for sliver in np.unique(stratum[(stratum >= 0) & ~is_sampled[stratum]]):
-        row = np.argmax(stratum == sliver)
-        distance = np.abs(np.log(cutoffs / float(cutoff[row]))) + 100 * (queries != rows.query.codes[row])
-        stratum[stratum == sliver] = names[distance.argmin()]
-    return stratum, is_drawn
+        is_found = np.array([checksum in lacking for checksum in draw.checksums] + [False])[draw.stratum] & (
+            stratum < 0
+        )
+        stratum[is_found], cutoff[is_found] = draw.stratum[is_found] + stratum.max() + 1, draw.cutoff[is_found]
+        lacking -= set(draw.checksums)
+        if not lacking:
+            break
+    if failure and lacking == checksums:
+        raise failure
+    return stratum, cutoff

@@ -1,8 +1,6 @@
 """`regress`: a label's share of each row's votes, on the corpus's own columns."""
 
 import math
-import re
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -10,16 +8,19 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+from stance.console import note
 from stance.data.formats.cells import as_label
-from stance.data.writing import NUMBER
+from stance.data.formats.guards import check_not_rounded
 from stance.errors import InputError, listed
 from stance.findings.advice import Finding, finding_of, size_to_draw, uncovered_cautions
 from stance.findings.columns import Column, Term
 from stance.findings.estimating import query_parts
 from stance.findings.evidence import Evidence
+from stance.findings.numbers import as_float, read_numbers
 from stance.scoring.metrics import defined
-from stance.scoring.regression import Coefficients, Terms, estimate_coefficients, regress_labels
+from stance.scoring.regression import Coefficients, estimate_coefficients, regress_labels
 from stance.scoring.sampling import LEAST_CHECKED, Sample, rows_needed
+from stance.scoring.terms import Terms
 
 MAX_COEFFICIENTS = 200
 LEAST_IN_CATEGORY = 10  # checked rows
@@ -50,41 +51,30 @@ class Coded(NamedTuple):
     categories: list[str]  # the reference first; none for a slope
 
 
-def as_float(text: str) -> float | None:
-    """With a decimal point or a decimal comma."""
-    if text.isdecimal() and len(text) < 300:
-        return float(text)
-    number = text.replace(",", ".")
-    return float(number) if NUMBER.fullmatch(number) and math.isfinite(float(number)) else None
+Slope = dict[str, float] | None  # each cell's number; None for categories
 
 
-def is_numbers(term: Term, column: Column) -> bool:
-    if term.period or term.reference is not None:
-        return term.period == "trend"
-    is_number, filled = column.where(lambda value: as_float(value) is not None), column.where(bool).sum()
-    if is_number.sum() < filled <= 2 * is_number.sum():
-        words = [value for value in column.values if value and as_float(value) is None]
-        raise InputError(
-            f"the column {term.name!r} holds numbers, and {listed(words, 3)}. Leave those rows out with --skip "
-            f"{shlex.quote(f'{term.source}={words[0]}')}; or, for categories, give the reference as COLUMN=VALUE"
-        )
-    with_comma = [value for value in column.values if "," in value]
-    if is_number.sum() == filled and with_comma and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", v) for v in with_comma):
-        raise InputError(
-            f"in {term.name!r}, {listed(with_comma[:1])} may have a decimal comma or a thousands mark. Save it "
-            f"with neither"
-        )
-    return is_number.sum() == filled
-
-
-def coded(term: Term, column: Column, rows: np.ndarray, has_slope: bool) -> Coded:
-    own = column.at(rows, str if has_slope else lambda value: (as_float(value) is None, as_float(value) or 0, value))
-    if has_slope:
+def slope_of(term: Term, column: Column, decimal: str | None) -> Slope:
+    if term.period == "trend":
         if term.reference is not None:
             raise InputError(f"{term.name} is a slope, and has no reference. Leave ={term.reference} out")
-        numbers = np.array([as_float(value) for value in own.values], dtype=float)[own.codes]
-        first = min(float(value) for value in column.values if value) if term.period else 0
-        return Coded(term.name, (numbers - first) / DAYS_IN_A_YEAR if term.period else numbers, [])
+        days = {day: int(day) for day in column.values if day}
+        first = min(days.values(), default=0)
+        return {cell: (day - first) / DAYS_IN_A_YEAR for cell, day in days.items()}
+    return None if term.period or term.reference is not None else read_numbers(term, column, decimal)
+
+
+def numbers_first(value: str) -> tuple[bool, float, str]:
+    number = as_float(value.replace(",", "."), ".")
+    return number is None, number or 0, value
+
+
+def coded(term: Term, column: Column, rows: np.ndarray, slope: Slope) -> Coded:
+    if slope is not None:
+        numbers = np.array([slope.get(value, np.nan) for value in column.values], dtype=float)
+        return Coded(term.name, numbers[column.codes[rows]], [])
+    own = column.at(rows, numbers_first)
+    check_not_rounded(own.values, term.source)
     reference = own.values[0] if term.reference is None else term.reference
     if reference not in own.values:
         raise InputError(f"--on {term.name}={reference}: no row has that value. They have {listed(own.values)}")
@@ -156,38 +146,40 @@ class Regression:
     cautions: list[str] = field(default_factory=list)
     draw_by: list[list[str]] = field(default_factory=list)  # for each query with too few checked rows
     more_rows: list[float] = field(default_factory=list)  # that would halve its intervals
+    clusters_texts: bool = False
+    is_penalised: bool = False
 
-    def add(self, query: str, rows: np.ndarray, sample: Sample, votes: np.ndarray, has_slopes: list[bool]) -> None:
+    def add(self, query: str, rows: np.ndarray, sample: Sample, votes: np.ndarray, slopes: list[Slope]) -> None:
         evidence = self.evidence
         terms = [
-            coded(term, column, rows, slope) for (term, column), slope in zip(evidence.terms, has_slopes, strict=False)
+            coded(term, column, rows, slope) for (term, column), slope in zip(evidence.terms, slopes, strict=False)
         ]
         matrix, names = checked_terms(terms, query), names_of_coefficients(terms)
-        clusters = evidence.terms[-1][1].at(rows).codes if self.is_clustered else None
-        if clusters is not None and not clusters.max():
-            raise InputError(f"--cluster {evidence.terms[-1][0].name} has just one value. Leave it out")
-
-        enough, lacking = has_enough_checked(terms, sample)
+        clusters, checked = self.clusters_in(rows), sample[np.isfinite(votes[:, 0])]
+        enough, lacking = has_enough_checked(terms, checked)
         enough &= evidence.is_covered[rows].all()
-        found = None
+        figures = np.full((len(Coefficients._fields), len(names)), np.nan)
         if enough.any():
             probabilities = evidence.probabilities[rows, self.label]
             found = estimate_coefficients(
-                matrix, probabilities, sample, votes[:, self.label], clusters, self.logistic, evidence.uses_model
+                matrix,
+                probabilities,
+                sample,
+                votes[:, self.label],
+                clusters,
+                self.logistic,
+                evidence.uses_model,
+                not self.is_clustered,
             )
-            if found is None:
-                self.cautions.append(
-                    "A coefficient would be infinite: in some category, the checked rows all have the label or "
-                    "all lack it. Check more rows, merge categories, or leave --logistic out"
-                )
+            figures[:, enough] = np.array(found)[:, enough]
+            self.is_penalised |= bool(found.is_penalised.any())
         if not enough.all():
             self.draw_by.append(lacking[:1])
-        figures = np.where(enough, np.array(found) if found else np.full((7, len(names)), np.nan), np.nan)
-        self.remark_on(Coefficients(*figures), [name for name, *_ in names], len(sample), len(rows))
+        self.remark_on(Coefficients(*figures), [name for name, *_ in names], len(checked), len(rows))
 
         by_model = regress_labels(matrix, (evidence.predicted[rows] == self.label).astype(float), self.logistic)
         for (term, value, reference), own, model_estimate in zip(names, figures.T, by_model, strict=True):
-            estimate, error, low, high, p_value, narrowing, _ = map(defined, own)
+            estimate, error, low, high, p_value, narrowing, *_ = map(defined, own)
             self.coefficients.append(
                 Coefficient(
                     query=query,
@@ -201,14 +193,28 @@ class Regression:
                     p_value=p_value,
                     model_estimate=defined(model_estimate),
                     documents=len(rows),
-                    checked=len(sample),
-                    worth=None if narrowing is None else round(rows_needed(len(sample), len(rows), narrowing)),
+                    checked=len(checked),
+                    worth=None if narrowing is None else round(rows_needed(len(checked), len(rows), narrowing)),
                 )
             )
 
+    def clusters_in(self, rows: np.ndarray) -> np.ndarray | None:
+        """Where none are named, the copies of a text are one: a retweet tells no more than its first posting."""
+        if self.is_clustered:
+            term, column = self.evidence.terms[-1]
+            clusters = column.at(rows).codes
+            if not clusters.max():
+                raise InputError(f"--cluster {term.name} has just one value. Leave it out")
+            return clusters
+        texts, clusters = np.unique(self.evidence.texts[rows], return_inverse=True)
+        if len(texts) == 1:
+            raise InputError("all the rows have one text. If another column holds the texts, give --text-column")
+        self.clusters_texts |= len(texts) < len(rows)
+        return clusters if len(texts) < len(rows) else None
+
     def remark_on(self, found: Coefficients, names: list[str], checked: int, size: int) -> None:
         if alone := dict.fromkeys(compress(names, ~np.isnan(found.estimate) & np.isnan(found.low))):
-            unit = "cluster" if self.is_clustered else "row"
+            unit = "cluster" if self.is_clustered else "text"
             self.cautions.append(
                 f"Coefficients of {listed(alone)} rest on a single {unit}, whose own luck nothing can show, so "
                 f"they have no interval"
@@ -220,14 +226,19 @@ class Regression:
 
 
 def find_coefficients(
-    evidence: Evidence, label: str, is_clustered: bool, logistic: bool, command: Callable[[list[str], int], str]
+    evidence: Evidence,
+    label: str,
+    is_clustered: bool,
+    logistic: bool,
+    decimal: str | None,
+    command: Callable[[list[str], int], str],
 ) -> tuple[list[Coefficient], Finding]:
     """`command` draws more rows, by these columns and of this size."""
     labels = list(map(as_label, evidence.labels))
     if as_label(label) not in labels:
         raise InputError(f"--label {label!r} is none of the labels, {listed(evidence.labels)}")
     regression = Regression(evidence, labels.index(as_label(label)), is_clustered, logistic)
-    has_slopes = [is_numbers(*pair) for pair in evidence.terms[: len(evidence.terms) - is_clustered]]
+    slopes = [slope_of(*pair, decimal) for pair in evidence.terms[: len(evidence.terms) - is_clustered]]
     is_filled = np.all([column.where(bool) for _, column in evidence.terms], axis=0)
     if not is_filled.all():
         empty = listed(dict.fromkeys(term.name for term, column in evidence.terms if "" in column.values))
@@ -239,7 +250,7 @@ def find_coefficients(
         filled, stays = np.flatnonzero(is_filled[rows]), is_filled[rows][sample.rows]
         if len(filled):
             sample = replace(sample[stays], rows=np.searchsorted(filled, sample.rows[stays]))
-            regression.add(query, rows[filled], sample, votes[stays], has_slopes)
+            regression.add(query, rows[filled], sample, votes[stays], slopes)
 
     cautions = list(dict.fromkeys(regression.cautions))
     if regression.draw_by:
@@ -254,6 +265,12 @@ def find_coefficients(
                 f"{LEAST_IN_CATEGORY} in a category and in its reference. {how}"
             )
         ]
-    return regression.coefficients, finding_of(
-        evidence, cautions, sum(regression.more_rows) if regression.more_rows else None
+    if regression.is_penalised:
+        note(
+            "the label is too rare, or too common, in some rows for the usual logistic fit. These are Firth's "
+            "estimates, from the checked rows alone"
+        )
+    finding = finding_of(evidence, cautions, sum(regression.more_rows) if regression.more_rows else None)
+    return regression.coefficients, finding._replace(
+        clusters_texts=regression.clusters_texts, is_penalised=regression.is_penalised
     )

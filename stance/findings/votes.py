@@ -1,7 +1,6 @@
 """People's votes, in a sheet or in the labelled file itself."""
 
 import shlex
-from collections import Counter
 from dataclasses import replace
 from itertools import compress
 
@@ -16,21 +15,23 @@ from stance.data.formats.columns import (
     VOTE_LISTS,
     called,
     flagged_names,
+    named,
     names_of,
     usual_role,
     usually,
 )
-from stance.data.formats.own_sheet import from_cell
+from stance.data.formats.guards import MISSING, from_cell
+from stance.data.formats.own_sheet import CHOICES, cells_of, vote_columns
 from stance.data.formats.platforms import platform_of
 from stance.data.formats.reading import read_rows
 from stance.data.formats.rows import Line, Source, Table
 from stance.data.labels import relabel
 from stance.errors import InputError, listed
 from stance.findings.columns import Column, crossed
-from stance.findings.corpus import CorpusRows, Layout
-from stance.findings.sheets import CHOICES, Sheet
+from stance.findings.corpus import CorpusRows, Layout, has_added_query
+from stance.findings.sheets import Sheet
 
-Votes = dict[int, Counter[str]]  # by a line's place, or a row's
+Votes = dict[int, list[list[str]]]  # a line's place, or a row's -> its votes in order, each with the labels it ticks
 
 
 def votes_in(table: Table, labels: list[str] | None, settings: Reading) -> Votes:
@@ -60,24 +61,30 @@ def votes_in(table: Table, labels: list[str] | None, settings: Reading) -> Votes
 
     known, found = set(map(as_label, labels or [])), {}
     for row in relabel(source.rows, own)[0]:
-        given = [spell(from_cell(label)) for vote in row.votes for label in vote.labels]
-        if labels and (unknown := sorted(set(given) - known)):
+        given = [[spell(from_cell(label)) for label in vote.labels] for vote in row.votes]
+        if labels and (unknown := sorted(set().union(*given) - known)):
             raise InputError(
                 f"{row.where}: the vote {listed(unknown)} is none of the model's labels, {listed(labels)}. Correct it, "
                 "or give --map-labels OLD=NEW. If that column holds no votes, name it in --ignore-columns"
             )
         if given and row.line is not None:
-            found[row.line] = Counter(given)
+            found[row.line] = given
     return found
 
 
-def sheet_votes(sheet: Sheet, labels: list[str] | None, settings: Reading) -> Votes:
+def sheet_votes(sheet: Sheet, labels: list[str], settings: Reading, predicted: str | None) -> Votes:
+    """Of the columns that the flags name, each sheet may have its own."""
     table = sheet.table
-    ignored = [i for name in settings.ignore_columns or [] for i in called(table, name)]
-    choices = called(table, CHOICES)
-    if labels:  # by which a column under someone's name is known to hold votes
+    ignored = named(table, [*(settings.ignore_columns or []), *filter(None, [predicted])], "ignored", required=False)
+    if settings.vote_columns:
+        own = names_of(table, vote_columns(table, settings))
+        settings = replace(settings, vote_columns=own or settings.vote_columns)
+    if labels and not set(cells_of(table, CHOICES)) - {"", *MISSING}:  # by which a column is known to hold labels
+        table = replace(
+            table, header=["" if i in called(table, CHOICES) else name for i, name in enumerate(table.header)]
+        )
         table = table.widened([CHOICES], ([" / ".join(labels)] for _ in table.lines))
-    return votes_in(replace(table, hidden=frozenset(ignored + choices)), labels, settings)
+    return votes_in(replace(table, hidden=frozenset(ignored)), labels, settings)
 
 
 def vote_sources(layout: Layout, settings: Reading) -> list[str]:
@@ -103,18 +110,10 @@ def vote_sources(layout: Layout, settings: Reading) -> list[str]:
 def own_query_source(layout: Layout) -> list[str]:
     """The input's own column of queries, where the rows were labelled against another."""
     table, column = layout.table, layout.query_column
-    if column is None or not has_added_query(layout):
+    if column is None or not has_added_query(table, layout.ours, column):
         return []
     names = {i: plain(name) for i, name in enumerate(table.header) if i not in table.hidden and i != column}
     return names_of(table, usually("query", names)[:1])
-
-
-def has_added_query(layout: Layout) -> bool:
-    """`label` puts the query of --query just before its prediction, under the same prefix."""
-    header, predicted = layout.table.header, layout.ours.get("predicted", -1)
-    return layout.query_column == predicted - 1 and header[predicted - 1] == header[predicted].replace(
-        "predicted", "query"
-    )
 
 
 def votes_in_the_file(
@@ -123,7 +122,8 @@ def votes_in_the_file(
     """With what a reader must know of those that were passed over. The columns of `groups` hold none."""
     layout, are_named = rows.layout, bool(settings.vote_columns or settings.count_columns)
     names = [name for name in vote_sources(layout, settings) if are_named or name not in groups]
-    columns = [rows.columns[name].at(kept) for name in names]
+    missing = {cell for cell in MISSING if spell(cell) not in map(as_label, rows.labels)}
+    columns = [rows.columns[name].renamed(lambda cell: "" if cell in missing else cell).at(kept) for name in names]
     kinds = crossed(columns, len(kept))  # rows with the same cells are read once
     first = np.unique(kinds, return_index=True)[1].tolist()
     lines = [Line(0, f"{layout.table.name} row {kept[i] + 1}", [c.values[c.codes[i]] for c in columns]) for i in first]
@@ -161,9 +161,8 @@ def is_repeated_for_queries(rows: CorpusRows, kept: np.ndarray, query: Column, k
     if len(counts) < 2 or counts.min() < counts.max():
         return False
     by_query = kinds[np.lexsort((kinds, query.codes))].reshape(len(counts), -1)
-    return (
-        has_added_query(rows.layout) and bool((by_query == by_query[0]).all()) and shares_texts(rows, kept, len(counts))
-    )
+    is_added = has_added_query(rows.layout.table, rows.layout.ours, rows.layout.query_column)
+    return is_added and bool((by_query == by_query[0]).all()) and shares_texts(rows, kept, len(counts))
 
 
 def shares_texts(rows: CorpusRows, kept: np.ndarray, queries: int) -> bool:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from stance.config import MAX_CHARACTERS
-from stance.data.documents import Document, digest
+from stance.data.documents import Document
 from stance.data.formats.cells import as_text
 from stance.data.formats.columns import usual_role
+from stance.data.formats.marks import digest
 from stance.data.formats.reshaping import as_key
 from stance.data.formats.rows import squeeze
 from stance.errors import InputError, listed

@@ -6,11 +6,12 @@ from itertools import compress
 import numpy as np
 
 from stance.data.documents import Document, vote_counts
+from stance.data.formats.marks import text_mark
 from stance.errors import warn
 from stance.prediction.outcomes import Evaluation, bootstrap_groups, guesses_for, outcomes_of, score
 from stance.prediction.predictor import Predictor
 from stance.prediction.selection import Selection
-from stance.prediction.warnings import warn_of_new_annotators, warn_of_new_queries, warn_of_weak_intervals
+from stance.prediction.warnings import drop_weak_intervals, warn_of_new_annotators, warn_of_new_queries
 from stance.runs.record import query_votes
 from stance.scoring.references import Guesses
 
@@ -39,9 +40,10 @@ def evaluate_selection(predictor: Predictor, selection: Selection) -> Evaluation
     if predictor.words and voted:
         guesses = guesses._replace(by_words=np.stack([predictions.by_words[document.id] for document in voted]))
     scores = score(outcomes, voted, predictor.labels, settings.split_by, predictor.departures, guesses)
+    scores["seen"] = len(selection.seen)
     if settings.learns_annotators:
         warn_of_new_annotators(voted, predictor.departures)
-    warn_of_weak_intervals(scores, bootstrap_groups(voted, settings.split_by), settings.split_by)
+    drop_weak_intervals(scores, bootstrap_groups(voted, settings.split_by), settings.split_by)
     return Evaluation(record, settings, selection, predictions, scores)
 
 
@@ -55,6 +57,25 @@ def guesses_by_fold(predictor: Predictor, documents: list[Document]) -> Guesses:
             own, labels, vote_counts(others, labels).sum(0), query_votes(others)
         )
     return Guesses(overall, by_query)
+
+
+def without_seen(predictor: Predictor, selection: Selection) -> Selection:
+    """A model is right on what it has learnt from. Such documents are still predicted."""
+    record, corpus = predictor.record, selection.corpus
+    if selection.split in ("train", "val"):
+        return selection
+    seen = [document for document in selection.voted if predictor.has_seen(document.query, document.text)]
+    if selection.split:  # only a teacher or the base model can have seen a test document
+        learnt = {*record["splits"]["train"], *record["splits"]["val"]}
+        own_marks = {text_mark(document.text) for document in corpus.documents if seen and document.id in learnt}
+        seen = [document for document in seen if text_mark(document.text) not in own_marks]
+    ids = {document.id for document in seen}
+    if not selection.split and "seen" not in record:  # it knows its validation documents by their ids alone
+        is_same = corpus.fingerprint == record["data"]["fingerprint"]
+        ids |= {d.id if is_same else d.key for d in selection.voted} & set(record["splits"]["val"])
+    if ids:
+        warn(f"not scored: {len(ids):,} of {len(selection.voted):,} documents, which the model has learnt from")
+    return replace(selection, seen=frozenset(ids))
 
 
 def without_long_queries(predictor: Predictor, selection: Selection) -> Selection:

@@ -5,6 +5,7 @@ when all are there. A hidden file then says what made them.
 """
 
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,11 +16,12 @@ from typing import NotRequired, TypedDict, cast
 
 from stance import __version__
 from stance.console import note, progress_bar
-from stance.data.documents import digest
 from stance.data.formats.cells import plain
-from stance.data.formats.own_sheet import from_cell
+from stance.data.formats.columns import NUMBERED, ONE_VOTE, VOTE_LISTS
+from stance.data.formats.guards import from_cell
+from stance.data.formats.marks import digest
 from stance.data.formats.tables import open_stream
-from stance.data.writing import encoded_row, opening_of, receipt_of
+from stance.data.writing import columns_of, encoded_row, is_as_written, opening_of, receipt_of
 from stance.errors import InputError, warn
 from stance.files import contents, locked, read_json, sha256_of, write_json
 from stance.options import LabelOptions
@@ -90,6 +92,15 @@ def read_written(path: Path) -> Written | None:
         if not mismatch(stored, Written, "") and stored["format"] == 1:
             return cast(Written, stored)
     return None
+
+
+def holds_labels(path: Path) -> bool:
+    """If it has been edited, it must still end with our columns, and have none for votes."""
+    columns = list(map(plain, columns_of(path)))
+    if not (columns and re.fullmatch("(stance)*(reason|seen)", columns[-1])):
+        return False
+    has_votes = any(NUMBERED.fullmatch(name) or name in VOTE_LISTS | ONE_VOTE for name in columns)
+    return any(name.endswith("predicted") for name in columns) and (not has_votes or is_as_written(path))
 
 
 class LabelledFile:

@@ -14,13 +14,13 @@ import numpy as np
 
 from stance.config import Reading, options_for
 from stance.console import progress_bar, silenced
-from stance.data.documents import Document, digest
+from stance.data.documents import Document
 from stance.data.formats.cells import as_text
-from stance.data.formats.rows import SKIPPED, UNDECODABLE, squeeze
+from stance.data.formats.marks import digest
+from stance.data.formats.rows import SKIPPED, squeeze
 from stance.data.formats.texts import cut_texts_warning, looks_cut
 from stance.data.pairs import Pair, Pairs
 from stance.errors import InputError, listed, warn
-from stance.files import not_in
 from stance.findings.labelled import PREFIX, SEEN, query_column_in
 from stance.options import LabelOptions, library_call
 from stance.prediction.predictor import Predictions, Predictor
@@ -136,8 +136,6 @@ class Labeller:
             warn(f"{total - usable:,} of {total:,} rows get a reason and no label: {faults}")
         if warning := cut_texts_warning(cut, usable):
             warn(warning)
-        if reasons[UNDECODABLE]:
-            warn(f"{first[UNDECODABLE]} {not_in(self.settings.encoding)}")
         if self.settings.skip and not reasons[SKIPPED]:
             warn(f"--skip {listed(self.settings.skip)} matches no row. A pattern must match the whole cell")
         if "seen" not in record:

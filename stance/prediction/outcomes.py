@@ -7,7 +7,8 @@ import numpy as np
 
 from stance.auditing.ballots import ballots_of
 from stance.config import Settings
-from stance.data.documents import Document, digest, vote_counts
+from stance.data.documents import Document, vote_counts
+from stance.data.formats.marks import digest
 from stance.prediction.selection import Selection
 from stance.runs.record import QueryVotes, RunRecord
 from stance.scoring.metrics import Outcomes

@@ -8,12 +8,14 @@ from typing import TypedDict
 import numpy as np
 
 from stance.data.cleaning import Entry
-from stance.data.writing import write_rows
+from stance.data.writing import columns_of, write_rows
 from stance.errors import InputError
 from stance.files import read_text
 from stance.scoring.pooling import ChunkPrediction, Prediction
 from stance.scoring.ratings import scale_of
 from stance.typecheck import mismatch
+
+COLUMNS = ["id", "query", "label", "probabilities", "confidence", "votes"]
 
 
 class StoredChunk(TypedDict):
@@ -31,6 +33,11 @@ class StoredPrediction(TypedDict):
     chunks: list[StoredChunk]
 
 
+def holds_predictions(path: Path) -> bool:
+    """And no column that someone has added."""
+    return set(columns_of(path)) - {"chunks", "reason", "line", "file", "expected"} == set(COLUMNS)
+
+
 def write_predictions(
     path: Path, entries: list[Entry], predictions: Mapping[str, Prediction], labels: list[str]
 ) -> None:
@@ -42,8 +49,7 @@ def write_predictions(
         "file": any(entry.file for entry in entries),
         "expected": values is not None,
     }
-    columns = ["id", "query", "label", "probabilities", "confidence", "votes"]
-    columns += [column for column, is_needed in optional.items() if is_needed]
+    columns = COLUMNS + [column for column, is_needed in optional.items() if is_needed]
     write_rows(path, columns, (prediction_row(entry, predictions, values) for entry in entries))
 
 

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from stance.config import POOLS, Compute, Recipe, Settings, options_for, overridden
-from stance.data.documents import Document, text_mark
+from stance.data.documents import Document
 from stance.data.folds import fold_by_mark
+from stance.data.formats.marks import exact_mark, text_mark
 from stance.data.formats.reshaping import as_key
 from stance.errors import InputError
 from stance.model.encoder import Encoder
@@ -98,10 +99,11 @@ class Predictor:
         return set(self.record.get("seen", self.record["trained_on"]))
 
     def has_seen(self, query: str, text: str) -> bool:
-        return (
-            bool(self.seen)
-            and (text_mark(text) if "seen" in self.record else Document("", query, text).key) in self.seen
-        )
+        if "seen" not in self.record:
+            return Document("", query, text).key in self.seen
+        mark = text_mark(text) if self.seen else ""
+        exact = self.record.get("seen_exactly", {}).get(mark)
+        return mark in self.seen and (exact is None or exact_mark(text) in exact)
 
     def takes_query(self, query: str) -> bool:
         return query_fits(query, self.tokenizer, self.settings.max_length)

@@ -25,6 +25,7 @@ class Selection:
     corpus: Corpus
     entries: list[Entry]  # each gets a row of predictions
     split: str | None = None  # of the run's own data
+    seen: frozenset[str] = frozenset()  # the ids of documents that are not scored, as the model has learnt from them
 
     @property
     def documents(self) -> list[Document]:
@@ -33,7 +34,8 @@ class Selection:
 
     @property
     def voted(self) -> list[Document]:
-        return [document for document in self.documents if document.votes]
+        """Those that are scored."""
+        return [document for document in self.documents if document.votes and document.id not in self.seen]
 
 
 def recorded_split(record: RunRecord, split: str, reading: Mapping[str, object], table: Table | None) -> Selection:
@@ -64,7 +66,10 @@ def recorded_split(record: RunRecord, split: str, reading: Mapping[str, object],
             f"Give the original with --data FILE --split {split}, or take all of a file with --data FILE alone"
         )
     if settings.learns_annotators and voters_differ(record, corpus):
-        warn("who gave which vote has changed since training, so votes may be scored for the wrong annotators")
+        raise InputError(
+            "who gave which vote has changed since training, so votes would be scored for the wrong annotators. "
+            f"Give the original with --data FILE --split {split}"
+        )
     check_fits_corpus(Path(RUN), record, corpus)
     return Selection(settings.data, corpus, entries_of(corpus, record["splits"][split]), split)
 
@@ -105,15 +110,13 @@ def whole_file(record: RunRecord, reading: Mapping[str, object], table: Table | 
     if "map_labels" in inherited and settings.map_labels and corpus.labels:
         note(f"labels are renamed as in training, unless --map-labels says otherwise: {listed(settings.map_labels)}")
 
-    known, trained_on = set(record["labels"]), set(record["trained_on"])
+    known = set(record["labels"])
     for document in corpus.documents:
         if unknown := sorted(set(document.votes) - known):
             raise InputError(
                 f"{document.where}: the model does not know the label {listed(unknown)}. With --map-labels OLD=NEW, "
                 f"make it one of {listed(record['labels'])}; with OLD=, no vote"
             )
-    if seen := sum(document.key in trained_on for document in corpus.documents if document.votes):
-        warn(f"{seen:,} of these {len(corpus.documents):,} documents were trained on, which flatters the scores")
     if corpus.dropped:
         warn("not predicted: " + ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items()))
     return Selection(settings.data, corpus, without_repeats_of_votes(corpus.entries))

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 
 from stance.config import Recipe
-from stance.data.documents import Document, digest
+from stance.data.documents import Document
+from stance.data.formats.marks import digest
 from stance.data.formats.reshaping import as_key
 from stance.errors import listed, warn
 from stance.runs.record import WorkRecord
@@ -47,18 +48,19 @@ def warn_of_new_queries(record: WorkRecord, documents: list[Document], known: Co
         )
 
 
-def warn_of_weak_intervals(scores: Scores, groups: list[str], split_by: str) -> None:
-    """A bootstrap knows only the sample: six right answers in six get the interval 100 to 100."""
-    count = len(set(groups))
-    if 1 < count < FEW_GROUPS:
+def drop_weak_intervals(scores: Scores, groups: list[str], split_by: str) -> None:
+    """A bootstrap knows only the sample: six right answers in six would get the interval 100 to 100."""
+    count, intervals = len(set(groups)), scores["intervals"]
+    rare = rare_labels({label: found["n"] for label, found in scores["per_class"].items() if found["n"]})
+    if 0 < count < FEW_GROUPS:
+        intervals |= dict.fromkeys(intervals)
         unit = "queries" if split_by == "query" else "texts"
-        warn(f"the intervals rest on only {count} {unit}; with under {FEW_GROUPS}, expect them to be too narrow")
-    rare = rare_labels({label: found["n"] for label, found in scores["per_class"].items()})
-    if rare and groups:
+        warn(f"there are no intervals, as they would rest on only {count} {unit}, and need {FEW_GROUPS}")
+    elif rare:
+        intervals |= dict.fromkeys(["precision", "recall", "f1"])
         warn(
-            f"too rare for the intervals of precision, recall and F1, which will be too narrow: "
-            f"{listed(rare)}, the majority of at most {max(rare.values())} documents. "
-            "Score more, or merge labels"
+            f"precision, recall and F1 have no intervals, as these labels are too rare: {listed(rare)}, the majority "
+            f"of at most {max(rare.values())} documents. Score more, or merge labels"
         )
 
 

@@ -17,6 +17,7 @@ BELL = (
     "Bell, R. M. and McCaffrey, D. F. (2002). Bias reduction in standard errors for linear regression with multi-"
     "stage samples. Survey Methodology 28(2), 169-181."
 )
+FIRTH = "Firth, D. (1993). Bias reduction of maximum likelihood estimates. Biometrika 80(1), 27-38."
 CROSS = "Zrnic, T. and Candès, E. J. (2024). Cross-prediction-powered inference. PNAS 121(15)."
 
 
@@ -38,8 +39,16 @@ def method_paragraph(finding: Finding, regression: Method | None = None) -> str:
             "checked row's error over its chance of being drawn, so that the model's errors do not bias the estimate.",
             "The predictions' weight was fitted to the checked rows, as in PPI++ (Angelopoulos, Duchi and Zrnic, 2023)."
             if finding.uses_model
-            else "The predictions were given no weight, because the model had learnt from checked rows.",
+            else "The predictions were given no weight, because the model may have learnt from checked rows.",
         ]
+    if finding.first_votes:
+        counted = f"{finding.first_votes} votes" if finding.first_votes > 1 else "vote"
+        sentences.append(f"Each row counts with its first {counted}, since not all rows got further ones.")
+    if finding.passed_over:
+        sentences.append(
+            f"Another {finding.passed_over:,} rows of the sample got no vote, and the intervals are widened to hold "
+            "any votes that they could have had."
+        )
     if regression is None:
         sentences.append(
             "A share is the mean share of votes in this corpus. Its 95% interval allows for the rows that were not "
@@ -54,11 +63,14 @@ def method_paragraph(finding: Finding, regression: Method | None = None) -> str:
             f"include the doubt from unchecked rows, and are {errors}; 95% intervals and p-values have Bell and "
             "McCaffrey's (2002) correction for small samples."
         )
+    if finding.is_penalised:
+        sentences.append("Where that fit had no finite solution, Firth's (1993) was made on the checked rows alone.")
     return " ".join(sentences)
 
 
 def method_section(finding: Finding, regression: Method | None = None) -> Markup:
     cited = ([PPI] * finding.uses_model + [DSL]) * (finding.checked < finding.documents) + [BELL] * bool(regression)
+    cited += [FIRTH] * finding.is_penalised
     return section(
         "The method",
         f"Ready for a paper. Add the model and who voted. If it was cross-fitted, also cite {CROSS}",

@@ -12,7 +12,7 @@ import torch
 
 from stance.console import note
 from stance.data.cleaning import Corpus
-from stance.data.documents import text_mark
+from stance.data.formats.marks import exact_mark, is_intact, text_mark
 from stance.errors import Diverged, InputError, Stopped
 from stance.files import read_json, write_json
 from stance.model.encoder import Encoder
@@ -128,7 +128,7 @@ def open_run(
 
     work = work_record(settings, corpus, plan.splits, encoded.splitter, encoded.format)
     record = run_record(work, encoded.base_model, plan.steps, hardware_record(hardware, ranks))
-    record["seen"] = seen_texts(plan, base, corpus)
+    record["seen"], record["seen_exactly"] = seen_texts(plan, base, corpus)
     if settings.cross_fit:
         record["learnt"] = sorted({text_mark(document.text) for document in corpus.documents})
     ranks.on_rank_zero(lambda: begin(state, record, base, out))
@@ -140,11 +140,18 @@ def open_run(
     return OpenRun(state, record, out, hardware, ranks, base)
 
 
-def seen_texts(plan: Plan, base: Path, corpus: Corpus) -> list[str]:
-    """The marks of the texts whose votes its predictions may echo, with those of its base model and teacher."""
+def seen_texts(plan: Plan, base: Path, corpus: Corpus) -> tuple[list[str], dict[str, list[str]]]:
+    """The marks of the texts whose votes its predictions may echo, with those of its base model and teacher.
+
+    A text that may have lost characters stands for all that have its mark. The others get exact marks too.
+    """
     learnt = [] if plan.settings.cross_fit else plan.splits["train"] + plan.splits["val"]
-    inherited = texts_learnt(read_json(base / RUN)) if (base / RUN).is_file() else []
-    return sorted({*inherited, *corpus.seen_by_teacher, *(text_mark(document.text) for document in learnt)})
+    rough = {*(texts_learnt(read_json(base / RUN)) if (base / RUN).is_file() else []), *corpus.seen_by_teacher}
+    rough.update(text_mark(document.text) for document in learnt if not is_intact(document.text))
+    exact: dict[str, set[str]] = {}
+    for document in learnt:
+        exact.setdefault(text_mark(document.text), set()).add(exact_mark(document.text))
+    return sorted({*rough, *exact}), {mark: sorted(exact[mark]) for mark in sorted(exact.keys() - rough)}
 
 
 def hardware_record(hardware: Hardware, ranks: Ranks) -> HardwareRecord:

@@ -12,7 +12,8 @@ from typing import Any, NotRequired, TypedDict, TypeVar, cast, get_type_hints
 from stance import __version__
 from stance.config import IN_MEMORY, SPLITS, Compute, Recipe, Settings, dashed, names_in, overridden
 from stance.data.cleaning import Corpus
-from stance.data.documents import Document, digest, vote_counts
+from stance.data.documents import Document, vote_counts
+from stance.data.formats.marks import digest
 from stance.data.named import is_named_set
 from stance.data.splits import Splits
 from stance.errors import InputError, listed
@@ -27,8 +28,8 @@ NEWEST_FORMAT = 4
 FORMAT_OF_SETTING = {s.name: s.metadata["format"] for s in fields(Settings) if s.metadata["format"] > 1}
 PACKAGES = ("torch", "tokenizers", "safetensors", "huggingface_hub", "numpy", "stanza")
 # A run may resume on other hardware, and its data may have moved: the fingerprint vouches for that.
-# A recipe is only a name for other settings.
-FREE_TO_CHANGE = ("recipe", "data", "join", "teacher", "encoding", *names_in(Compute))
+# So it does for which columns hold the votes. A recipe is only a name for other settings.
+FREE_TO_CHANGE = ("recipe", "data", "join", "teacher", "encoding", "vote_columns", "ignore_columns", *names_in(Compute))
 
 FIRST_SETTINGS = (  # every release records these; a later one that is missing had its default
     "data approach chunk model epochs batch_size lr max_length max_steps break_ties overlap splitter language seed "
@@ -87,6 +88,7 @@ class RunRecord(WorkRecord):
     blend: NotRequired[Blend]  # once finished, under --words
     learnt: NotRequired[list[str]]  # under --cross-fit: marks of the texts that other folds than their own have seen
     seen: NotRequired[list[str]]  # marks of texts. Releases up to 1.2.0 wrote none
+    seen_exactly: NotRequired[dict[str, list[str]]]  # such a mark -> its texts' exact marks, where all are intact
 
 
 Stored = TypeVar("Stored", bound=WorkRecord)

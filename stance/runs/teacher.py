@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from stance.config import Dataset, Reading
-from stance.console import note
 from stance.data.cleaning import Corpus
-from stance.data.documents import Document, text_mark
+from stance.data.documents import Document
 from stance.data.formats.cells import as_label
 from stance.data.formats.columns import names_of
+from stance.data.formats.marks import text_mark
 from stance.data.formats.rows import MachineVote
 from stance.data.labels import label_map
 from stance.data.machine_votes import fits_training
@@ -65,7 +65,5 @@ def with_teacher(corpus: Corpus, settings: Dataset) -> Corpus:
         warn(
             f"--teacher has queries that no person voted on, so validation cannot judge them: {listed(sorted(new), 3)}"
         )
-    if marks & {text_mark(document.text) for document in corpus.documents}:
-        note("the teacher has learnt some of these documents. Unless it had the same splits, the scores will flatter")
     taught = [documents[key] for key in sorted(documents)]
     return replace(corpus, machine_documents=corpus.machine_documents + taught, seen_by_teacher=frozenset(marks))

@@ -33,9 +33,12 @@ class Estimated(NamedTuple):
 def estimate_shares(
     probabilities: np.ndarray, groups: np.ndarray, sample: Sample, votes: np.ndarray, uses_model: bool = True
 ) -> list[Estimated | None]:
-    """`probabilities` is (N, K), `groups` (N,) and `votes` (n, K) shares. None for a group with too few checked."""
-    count, is_drawn = groups.max() + 1, sample.chance < 1
-    weight = np.zeros(probabilities.shape[1])
+    """`probabilities` is (N, K), `groups` (N,) and `votes` (n, K) shares, with NaN in a row that was passed over.
+
+    None for a group with too few checked.
+    """
+    count, has_vote = groups.max() + 1, np.isfinite(votes[:, 0])
+    is_drawn, weight = (sample.chance < 1) & has_vote, np.zeros(probabilities.shape[1])
     if uses_model and is_drawn.any():
         drawn = sample[is_drawn]
         y, f = (less_group_means(x, groups[drawn.rows], drawn) for x in (votes[is_drawn], probabilities[drawn.rows]))
@@ -43,14 +46,33 @@ def estimate_shares(
 
     found = []
     for rows, checked in zip(rows_in(groups, count), rows_in(groups[sample.rows], count), strict=True):
-        own = replace(sample[checked], rows=np.searchsorted(rows, sample.rows[checked]))
-        estimate = group_shares(probabilities[rows], own, votes[checked], weight)
+        own, voted = replace(sample[checked], rows=np.searchsorted(rows, sample.rows[checked])), has_vote[checked].sum()
+        estimate = bounded_shares(probabilities[rows], own, votes[checked], weight)
         if estimate and weight.any() and len(own) < len(rows):
-            alone = group_shares(probabilities[rows], own, votes[checked], 0 * weight) or estimate
+            alone = bounded_shares(probabilities[rows], own, votes[checked], 0 * weight) or estimate
             narrowing = ratio(estimate.high - estimate.low, alone.high - alone.low)
-            estimate = estimate._replace(worth=np.array([rows_needed(len(own), len(rows), x**2) for x in narrowing]))
+            estimate = estimate._replace(worth=np.array([rows_needed(voted, len(rows), x**2) for x in narrowing]))
         found.append(estimate)
     return found
+
+
+def bounded_shares(f: np.ndarray, sample: Sample, y: np.ndarray, weight: np.ndarray) -> Estimated | None:
+    """A row that was passed over gets its guess. At the ends, it has none of a label's votes, or all (Manski, 1989)."""
+    has_vote = np.isfinite(y[:, 0])
+    if has_vote.sum() < (1 if len(sample) == len(f) else LEAST_CHECKED):
+        return None
+    if has_vote.all():
+        return group_shares(f, sample, y, weight)
+    guess = weight * f[sample.rows]
+    guess = (guess + np.average((y - guess)[has_vote], 0, 1 / sample.chance[has_vote])).clip(min=1e-9)
+    likeliest, least, most = (
+        group_shares(f, sample, np.where(has_vote[:, None], y, filling), weight)
+        for filling in (guess / guess.sum(1, keepdims=True), 0, 1)
+    )
+    if not (likeliest and least and most):
+        return None
+    low, high = np.minimum(least.low, likeliest.low), np.maximum(most.high, likeliest.high)
+    return Estimated(likeliest.share, low, high, np.full(len(weight), has_vote.sum()))
 
 
 def rows_in(groups: np.ndarray, count: int) -> list[np.ndarray]:
@@ -65,8 +87,6 @@ def less_group_means(values: np.ndarray, groups: np.ndarray, sample: Sample) -> 
 
 def group_shares(f: np.ndarray, sample: Sample, y: np.ndarray, weight: np.ndarray) -> Estimated | None:
     N, n = len(f), len(sample)
-    if n < min(N, LEAST_CHECKED):
-        return None
     least, unchecked, worth = y.sum(0) / N, 1 - n / N, np.full(len(weight), n)  # if no unchecked row had the label
     if n == N:
         return Estimated(least, least, least, worth)

@@ -22,7 +22,7 @@ LEAST_CHECKED = 20
 
 @dataclass(frozen=True)
 class Sample:
-    """Checked rows. Those of a stratum are a simple random sample of it."""
+    """Checked rows. Those of a stratum are a random sample of it."""
 
     rows: np.ndarray  # (n,) their numbers among the N
     chance: np.ndarray  # (n,)
@@ -36,11 +36,15 @@ class Sample:
         return Sample(self.rows[which], self.chance[which], self.stratum[which], self.fellows[which])
 
 
-def stratified_sample(strata: np.ndarray, rows: np.ndarray) -> Sample:
-    """`strata` is (N,), each row's number from 0."""
-    stratum = strata[rows]
-    fellows = np.bincount(stratum)[stratum]
-    return Sample(rows, fellows / np.bincount(strata)[stratum], stratum, fellows)
+def stratified_sample(strata: np.ndarray, rows: np.ndarray, odds: np.ndarray | None = None) -> Sample:
+    """`strata` is (N,), each row's number from 0. `odds` is (n,), where a stratum's rows differ in their chances.
+
+    The chances are scaled so that a stratum's checked rows stand for just as many rows as it has.
+    """
+    stratum, odds = strata[rows], np.ones(len(rows)) if odds is None else odds
+    fellows, sizes = np.bincount(stratum)[stratum], np.bincount(strata)[stratum]
+    chance = odds * np.bincount(stratum, 1 / odds)[stratum] / sizes
+    return Sample(rows, np.where(fellows == sizes, 1, chance.clip(max=1)), stratum, fellows)
 
 
 def sums_by(groups: np.ndarray, values: np.ndarray, count: int = 0) -> np.ndarray:
@@ -137,7 +141,7 @@ def t_95(freedom: float) -> float:
 def sampling_gap(probabilities: np.ndarray, checked: np.ndarray) -> float:
     """Wilcoxon's |z| between the checked rows and the rest: the largest, over each label's and the top probability."""
     N, n, largest = len(probabilities), len(checked), 0.0
-    for values in [*probabilities.T, probabilities.max(1)]:
+    for values in [*probabilities.T, probabilities.max(1, initial=0)]:
         in_order = np.sort(values)
         ranks = (np.searchsorted(in_order, values, "left") + np.searchsorted(in_order, values, "right")) / 2
         if 0 < n < N and ranks.var() > 0:

@@ -58,6 +58,7 @@ class Scores(TypedDict):
     by_agreement: dict[str, GroupScores]
     intervals: dict[str, list[float] | None]
     references: dict[str, Figures]
+    seen: NotRequired[int]  # in eval's: documents that are not scored, as the model has learnt from them
     mae: NotRequired[float | None]  # these three for a rating scale
     spearman: NotRequired[float | None]
     wasserstein: NotRequired[float | None]

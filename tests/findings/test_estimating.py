@@ -86,13 +86,13 @@ def test_drawing_more_adds_only_new_rows_and_outlives_sorting(labelled, truth, t
 
 @pytest.mark.parametrize("number_format", [None, "%.4E", "per cent"])
 def test_a_file_that_went_through_excel_gives_the_same(sampled, tmp_path, number_format):
-    expected, saved = stance.shares(sampled, by=["outlet"]), sampled.reindex(np.arange(0, 600, 0.5))
+    expected, saved = stance.shares(sampled, by=["outlet"], random_sample=True), sampled.reindex(np.arange(0, 600, 0.5))
     if number_format == "per cent":
         saved, number_format = saved.map(lambda x: f"{x:.2%}" if isinstance(x, float) and x == x else x), None
     path = tmp_path / "excel.csv"
     saved.to_csv(path, sep=";", decimal=",", index=False, encoding="utf-8-sig", float_format=number_format)
     assert [item["checked"] for item in expected] == [125, 125, 25, 25]
-    assert_holds(stance.shares(path, by=["outlet"]), expected, within=1e-4)
+    assert_holds(stance.shares(path, by=["outlet"], random_sample=True), expected, within=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -115,8 +115,9 @@ def test_a_share_is_of_votes_and_each_row_weighs_the_same(truth):
     assert [(item["share"], item["interval"]) for item in stance.shares(rows)] == [(s, [s, s]) for s in (0.625, 0.375)]
 
 
-def test_rows_that_were_picked_by_the_models_label_are_warned_of(truth, warned, tmp_path):
-    stance.shares(truth.assign(vote1=truth.vote1.where(truth.p_pro > 0.9, "")), report=tmp_path / "r.html")
+def test_rows_that_were_picked_by_the_models_label_give_no_estimate(truth, warned, tmp_path):
+    picked = truth.assign(vote1=truth.vote1.where(truth.p_pro > 0.9, ""))
+    assert stance.shares(picked, random_sample=True, report=tmp_path / "r.html")[0]["share"] is None
     assert "do not look like a random sample" in warned()
     assert "do not look like a random sample" in (tmp_path / "r.html").read_text(encoding="utf-8")
 

@@ -13,7 +13,7 @@ import pytest
 
 import stance
 from stance.config import Settings
-from stance.data.documents import CELL_CHARACTERS, text_mark
+from stance.data.formats.marks import CELL_CHARACTERS, text_mark
 from stance.data.loading import load_corpus
 from stance.data.writing import write_rows
 from stance.errors import InputError
@@ -134,12 +134,14 @@ def test_sheets_of_one_seed_go_together_however_they_were_grouped(corpus):
 
 def test_what_people_do_to_a_sheet_is_noticed(corpus):
     sheet, rows = pd.DataFrame(drawn(corpus)), labelled(corpus)
-    with WARNS(match="10 of the 60 rows that were drawn"):
+    with WARNS(match="10 rows above the last vote have none"):
         stance.shares(rows, checked=sheet[10:])
-    with WARNS(match="'Ben' holds labels"):
-        with_ben = pro_shares(rows, checked=sheet.assign(Ben="Pro", notes="hard one"))
-    assert with_ben == pro_shares(rows, checked=sheet.assign(vote2="pro"))
-    with WARNS(match="'vote1' is sorted"):
+    with_ben = sheet.assign(Ben="Pro", notes="hard one")
+    with pytest.raises(InputError, match="labels under 'Ben',.*--vote-columns vote1 vote2 vote3 Ben"):
+        stance.shares(rows, checked=with_ben)
+    found = pro_shares(rows, checked=with_ben, vote_columns=["vote1", "vote2", "vote3", "Ben"])
+    assert found == pro_shares(rows, checked=sheet.assign(vote2="pro"))
+    with pytest.raises(InputError, match="'vote1' is sorted"):
         stance.shares(rows, checked=sheet.assign(vote1=sorted(sheet.vote1)))
     for column in ("text", "row"):
         with pytest.raises(InputError, match="sorted alone"):
@@ -185,7 +187,7 @@ def test_pooled_queries_still_show_in_the_sheet(corpus):
     ids=["other queries", "several queries", "one query", "a model's labels", "topic"],
 )
 def test_votes_in_the_labelled_file_count_only_for_their_own_query(checkpoint, warned, change, options, checked, words):
-    found = pro_shares(stance.label(checkpoint, list(map(change, tiny_rows())), **options))
+    found = pro_shares(stance.label(checkpoint, list(map(change, tiny_rows())), **options), random_sample=True)
     assert [item["checked"] for item in found] == checked and words in warned()
 
 
@@ -260,7 +262,7 @@ def test_what_has_changed_since_the_draw_is_named_and_its_way_out_works(corpus):
     with WARNS(match="the column 'date:year', which is gone"):
         stance.shares(rows.drop(columns="date"), checked=sheet)
     without_frame = pd.DataFrame(sheet).drop(columns="frame")
-    with WARNS(match="lost its column 'frame'"):
+    with pytest.raises(InputError, match="lost its column 'frame'"):
         stance.shares(rows, checked=without_frame)
     assert (
         stance.shares(rows, checked=[without_frame, stance.draw(corpus, 30, by="date:year", query="Toll?")]) == expected

@@ -101,9 +101,11 @@ def test_predictions_line_up_with_a_table_that_has_no_ids_and_repeats_a_text(che
 
 
 @pytest.mark.parametrize("texts, is_warned", [(29, True), (30, False)])
-def test_intervals_from_few_texts_come_with_a_warning(checkpoint, run, tmp_path, texts, is_warned):
-    result = run("eval", checkpoint, "--data", write_jsonl(tmp_path / "new.jsonl", tiny_rows(texts)))
-    assert (f"the intervals rest on only {texts} texts" in result.err) == is_warned
+def test_few_texts_give_no_intervals(checkpoint, run, tmp_path, texts, is_warned):
+    rows = [row | {"text": f"{row['text']} New."} for row in tiny_rows(texts)]
+    result = run("eval", checkpoint, "--data", write_jsonl(tmp_path / "new.jsonl", rows), "--json")
+    assert (f"would rest on only {texts} texts" in result.err) == is_warned
+    assert any(json.loads(result.out)["intervals"].values()) != is_warned
 
 
 def test_a_new_user_trains_on_mturk_then_labels_a_csv_without_votes(model, run, tmp_path):

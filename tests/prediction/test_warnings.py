@@ -56,10 +56,12 @@ def test_new_queries_get_one_warning_with_their_count(checkpoint, run, tmp_path)
 
 
 def test_a_rare_label_is_named(checkpoint, run, tmp_path):
-    rows = [row | {"votes": [list(CUES)[n % 2]]} for n, row in enumerate(tiny_rows(60))]
+    rows = [row | {"votes": [list(CUES)[n % 2]]} for n, row in enumerate(tiny_rows(100)[40:])]
     rows[0]["votes"] = ["pro"]
-    result = run("eval", checkpoint, "--data", write_jsonl(tmp_path / "d.jsonl", rows))
-    assert re.search("too rare for the intervals.*: 'pro', the majority of at most 1 ", result.err)
+    result = run("eval", checkpoint, "--data", write_jsonl(tmp_path / "d.jsonl", rows), "--json")
+    assert re.search("too rare: 'pro', the majority of at most 1 ", result.err)
+    intervals = json.loads(result.out)["intervals"]
+    assert intervals["f1"] is None and intervals["accuracy"]
 
 
 def test_a_runs_renaming_holds_for_new_data_whatever_columns_are_named(model, data, run, refused, tmp_path):

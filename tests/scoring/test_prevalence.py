@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from stance.findings.evidence import sampling_cautions
+from stance.findings.checks import looks_picked
 from stance.scoring.calibration import softmax
 from stance.scoring.prevalence import estimate_shares
-from stance.scoring.sampling import LEAST_CHECKED, sampling_gap, stratified_sample
+from stance.scoring.sampling import LEAST_CHECKED, stratified_sample
 
 
 def corpus(generator, size, shares, skill, voters=1):
@@ -77,7 +77,7 @@ def test_a_random_sample_is_seldom_doubted_and_a_picked_one_is():
     _, f = corpus(generator, 1000, [0.05, 0.25, 0.7], skill=3)
 
     def is_doubted(rows):
-        return bool(sampling_cautions([(sampling_gap(f, rows), "")], labels=3))
+        return looks_picked(f, np.isin(np.arange(1000), rows), queries=1)
 
     assert np.mean([is_doubted(generator.choice(1000, 50, replace=False)) for _ in range(500)]) <= 0.02
     assert is_doubted(f.max(1).argsort()[:50]) and is_doubted(np.flatnonzero(f.argmax(1) == 1)[:50])

@@ -4,10 +4,12 @@ import statsmodels.api as sm
 from scipy import stats
 
 from benchmarks.findings import SCENARIOS, against_ppi, null_group_intervals, simulate
-from stance.scoring import regression
+from stance.scoring import sandwich
+from stance.scoring import terms as blocks
 from stance.scoring.prevalence import estimate_shares
-from stance.scoring.regression import Terms, estimate_coefficients
+from stance.scoring.regression import estimate_coefficients
 from stance.scoring.sampling import stratified_sample
+from stance.scoring.terms import Terms
 
 
 @pytest.fixture
@@ -26,7 +28,8 @@ def census():
 @pytest.mark.parametrize("logistic", [False, True])
 @pytest.mark.parametrize("is_clustered", [False, True])
 def test_with_every_row_checked_it_is_statsmodels(census, logistic, is_clustered, monkeypatch):
-    monkeypatch.setattr(regression, "BLOCK", 25)
+    for module in (sandwich, blocks):
+        monkeypatch.setattr(module, "BLOCK", 25)
     terms, x, y, clusters, sample = census
     found = estimate_coefficients(terms, y[::-1], sample, y, clusters if is_clustered else None, logistic)
     units = np.array([1, 1, 1, 1e9])
@@ -53,9 +56,9 @@ def test_intervals_are_bell_and_mccaffreys_as_their_paper_writes_them(census, is
     found = estimate_coefficients(terms, y, sample, y, clusters if is_clustered else None)
     assert found.high[1] - found.estimate[1] == pytest.approx(stats.t.ppf(0.975, freedom) * error, rel=1e-3)
     assert found.p_value[1] == pytest.approx(2 * stats.t.sf(abs(found.estimate[1]) / error, freedom), rel=1e-3)
-    monkeypatch.setattr(regression, "MOST_EXACT", 0)
+    monkeypatch.setattr(sandwich, "MOST_CELLS", 1)
     rough = estimate_coefficients(terms, y, sample, y, clusters if is_clustered else None)
-    assert rough.high - rough.low == pytest.approx(found.high - found.low, rel=0.2 if is_clustered else 0.01)
+    assert rough.high - rough.low == pytest.approx(found.high - found.low, rel=0.01)
 
 
 def test_a_coefficient_that_rests_on_one_cluster_has_no_interval(census):

@@ -16,8 +16,9 @@ from stance.data.formats.articles import files_under, folder_stream
 from stance.data.formats.cells import SPLIT_NAMES
 from stance.data.formats.columns import known_names
 from stance.data.formats.corrections import is_corrected
+from stance.data.formats.own_sheet import each_vote_once
 from stance.data.formats.platforms import matching
-from stance.data.formats.reading import read_file, read_rows
+from stance.data.formats.reading import read_file, read_rows, table_in
 from stance.data.formats.records import json_records
 from stance.data.formats.rows import Row, Source
 from stance.data.formats.suffixes import PANDAS_SUFFIXES, TEXT_SUFFIXES, is_data_file, kind_of
@@ -93,8 +94,13 @@ def read_folder(folder: Path, settings: Reading, optional: Collection[str]) -> S
     files = files_to_read(folder, settings)
     if not all(map(splits_in, files)):
         people = {path: Path(path.name.removesuffix(".gz")).stem if len(files) > 1 else "" for path in files}
-        sources = {path: read_file(path, settings, optional, person=people[path]) for path in files}
-        warn_of_files_without_votes(sources, "")
+        tables = dict(zip(files, (table_in(path, settings) for path in files), strict=True))
+        once = each_vote_once(list(tables.values()), settings) if is_corrected() else tables.values()
+        sources = {
+            p: read_rows(table, settings, optional, person=people[p]) for p, table in zip(files, once, strict=True)
+        }
+        emptied = [path for path, table in zip(files, once, strict=True) if table is not tables[path]]
+        warn_of_files_without_votes({path: sources[path] for path in files if path not in emptied}, "")
         return combined(sources, [row._replace(file=path.name) for path in files for row in sources[path].rows])
 
     by_split: dict[str, Path] = {}

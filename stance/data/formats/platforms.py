@@ -32,7 +32,8 @@ class Platform:
     no_votes: tuple[NoVote, ...] = ()
     lists_are_ticks: bool = False  # a list of labels is one person's choices, not several people's votes
     any_cell_is_a_mark: bool = False  # a chosen label's column holds its name or its key on the keyboard, not a count
-    is_our_sheet: bool = False  # its cells are guarded for a spreadsheet, and a column may be headed by a name
+    nested: str = ""  # columns of objects, each of whose fields is a column too
+    is_our_sheet: bool = False
 
 
 TRUE = r"true|t|yes|1(\.0)?"
@@ -46,7 +47,7 @@ PRODIGY_CHOICE = replace(PRODIGY, votes="accept")
 # In a yes-or-no task, `label` is what was asked, and accepting or rejecting it is the vote.
 PRODIGY_YES_OR_NO = replace(PRODIGY, votes="answer", query="label")
 PLATFORMS = (
-    Platform("stance", marks=("row", "choosefrom", "drawnby"), is_our_sheet=True),
+    Platform("stance", marks=("row", "drawnby"), is_our_sheet=True),
     replace(PRODIGY_CHOICE, marks=("_inputhash|_taskhash|_viewid", "answer", "accept")),
     replace(PRODIGY_YES_OR_NO, marks=("_inputhash|_taskhash|_viewid", "answer")),
     # Names that have lost their first underscore could be anyone's, so it takes more of them.
@@ -96,7 +97,15 @@ PLATFORMS = (
         annotator="user|userid",
         any_cell_is_a_mark=True,
     ),
+    Platform("Potato", marks=("instanceid", "userid", r".+\..+|spans"), annotator="userid", any_cell_is_a_mark=True),
     Platform("Argilla", marks=(r".+\.responses\.users",), answers=r".+\.responses"),
+    Platform(
+        "Argilla",
+        marks=("fields", "responses", "suggestions"),
+        nested="fields|responses",
+        inputs="fields.",
+        answers=r"responses\..+",
+    ),
     Platform("FNC-1", marks=("headline", "bodyid", "articlebody"), text="articlebody", query="headline"),
     Platform(
         "MTurk",

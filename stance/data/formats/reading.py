@@ -21,11 +21,12 @@ from stance.data.formats.columns import (
     names_of,
 )
 from stance.data.formats.corrections import is_corrected
+from stance.data.formats.guards import check_not_rounded
 from stance.data.formats.machines import machine_columns, machine_vote, set_machines_apart, votes_in_columns
 from stance.data.formats.mturk import unpack_answers
 from stance.data.formats.own_sheet import as_plain_table
 from stance.data.formats.platforms import Platform, matching, no_vote_tests, platform_of
-from stance.data.formats.reshaping import as_key, join_tables, skip_lines, split_pattern, with_nested_fields
+from stance.data.formats.reshaping import as_key, fields_of, join_tables, skip_lines, split_pattern, with_nested_fields
 from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote, squeeze, ticked
 from stance.data.formats.suspicion import voice_suspicions
 from stance.data.formats.tables import read_table
@@ -190,7 +191,7 @@ class RowReader:
     def counts(self, cells: list[Any]) -> list[Vote]:
         given = [cells[column] for column in self.roles["counts"]]
         if self.platform.any_cell_is_a_mark and "annotator" in self.roles:
-            given = list(map(as_mark, given))
+            given = list(map(as_mark, given, self.count_labels))
         pairs = zip(given, self.count_labels, strict=True)
         counts = [(label, n) for cell, own in pairs for label, n in cell_counts(cell, own) if label and n]
         self.counted += sum(count for _, count in counts)
@@ -208,10 +209,12 @@ class RowReader:
         return all(as_key(cell).lower() in ("", "0", "1", "true", "false") for cell in cells)
 
 
-def read_file(path: Path, settings: Reading, optional: Collection[str] = (), *, person: str = "") -> Source:
-    return read_rows(
-        read_table(path, settings.encoding, known_names(settings), settings.records), settings, optional, person=person
-    )
+def table_in(path: Path, settings: Reading) -> Table:
+    return read_table(path, settings.encoding, known_names(settings), settings.records)
+
+
+def read_file(path: Path, settings: Reading, optional: Collection[str] = ()) -> Source:
+    return read_rows(table_in(path, settings), settings, optional)
 
 
 def read_rows(table: Table, settings: Reading, optional: Collection[str] = (), *, person: str = "") -> Source:
@@ -241,8 +244,12 @@ def read_rows(table: Table, settings: Reading, optional: Collection[str] = (), *
     other_roles["machines"] = list(machines)
     if platform.is_our_sheet and is_corrected():
         table, settings = as_plain_table(table, settings)
-    table = with_nested_fields(table, [name for role in SETTINGS for name in flagged_names(settings, role)])
+    flagged = [name for role in SETTINGS for name in flagged_names(settings, role)]
+    table = with_nested_fields(table, fields_of(table, platform.nested) + flagged)
     roles = find_columns(table, platform, settings, optional)
+    for column in roles.get("id", []) + roles.get("annotator", []) if is_corrected() else []:
+        name = table.header[column]
+        check_not_rounded(map(as_shown, table.column(column)), name, f"; or do without: --ignore-columns {name!r}")
     if settings.columns_are_annotators and (len(roles.get("votes", [])) + len(machines) < 2 or "annotator" in roles):
         if "columns_are_annotators" not in optional:
             raise InputError(

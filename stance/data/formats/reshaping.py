@@ -4,10 +4,13 @@ import re
 import shlex
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Any
 
 from stance.data.formats.cells import as_shown, decoded, plain
 from stance.data.formats.columns import called, named, names_of
+from stance.data.formats.guards import check_not_rounded, from_cell
+from stance.data.formats.platforms import matching
 from stance.data.formats.rows import Line, Table
 from stance.errors import InputError, listed
 
@@ -45,6 +48,15 @@ def skip_lines(table: Table, rules: list[str]) -> tuple[Table, list[Line], set[s
     return replace(table, lines=kept), [table.lines[place] for place in sorted(left_out)], matched
 
 
+def fields_of(table: Table, pattern: str) -> list[str]:
+    """COLUMN.FIELD, for each field that any object in such a column has."""
+    names: dict[str, None] = {}
+    for column in matching(table, pattern):
+        for cell in map(decoded, table.column(column)):
+            names |= {f"{table.header[column]}.{field}": None for field in (cell if isinstance(cell, dict) else {})}
+    return list(names)
+
+
 def with_nested_fields(table: Table, names: list[str], even_if_empty: bool = False) -> Table:
     """A column for each name such as 'example.premise': that field of the objects in the column 'example'."""
     for name in names:
@@ -66,17 +78,22 @@ class Join:
     by_key: dict[str, list[Any]]  # their cells
 
 
+def join_key(cell: object) -> str:
+    """Either table may be a file of ours, whose cells are guarded."""
+    return from_cell(as_key(cell)).lstrip("'")
+
+
 def join_tables(table: Table, other: Table, ignored: list[str]) -> tuple[Table, int]:
     """The other table's columns beside each line, and the number of the column that matched them."""
     join = plan_join(table, other, ignored)
     name, added = table.header[join.key], []
     for line, cell in zip(table.lines, table.column(join.key), strict=True):
-        if as_key(cell) not in join.by_key:
+        if join_key(cell) not in join.by_key:
             raise InputError(
-                f"{line.where}: the {name} {as_key(cell)!r} is missing from {other.name}. Add it there, or leave its "
+                f"{line.where}: the {name} {join_key(cell)!r} is missing from {other.name}. Add it there, or leave its "
                 f"rows out with --skip {shlex.quote(f'{name}={as_key(cell)}')}"
             )
-        added.append(join.by_key[as_key(cell)])
+        added.append(join.by_key[join_key(cell)])
     return table.widened(join.header, added), join.key
 
 
@@ -99,12 +116,13 @@ def plan_join(table: Table, other: Table, ignored: list[str]) -> Join:
     name, their_key = table.header[key], theirs[plain(table.header[key])]
     wanted = [column for column in range(len(other.header)) if column != their_key]
 
+    check_not_rounded(map(as_shown, chain(table.column(key), other.column(their_key))), name)
     by_key: dict[str, Line] = {}
     for line, cell in zip(other.lines, other.column(their_key), strict=True):
-        first = by_key.setdefault(as_key(cell), line)
-        if first is not line and as_key(cell):
+        first = by_key.setdefault(join_key(cell), line)
+        if first is not line and join_key(cell):
             raise InputError(
-                f"--join: the {name} {as_key(cell)!r} is repeated, at {first.where} and {line.where}. Remove one"
+                f"--join: the {name} {join_key(cell)!r} is repeated, at {first.where} and {line.where}. Remove one"
             )
     by_key.pop("", None)
     cells = {

@@ -12,7 +12,7 @@ from stance.data.formats.articles import check_is_one_article, folder_stream
 from stance.data.formats.delimited import HEADER_WITHIN, Lines, delimited_stream, without_further_headers
 from stance.data.formats.memory import memory_stream
 from stance.data.formats.records import json_stream
-from stance.data.formats.rows import Stream, Streamed, Table
+from stance.data.formats.rows import UNDECODABLE, Stream, Streamed, Table
 from stance.data.formats.suffixes import ARTICLE_SUFFIXES, JSON_SUFFIXES, PANDAS_SUFFIXES, UNREAD_SUFFIXES, kind_of
 from stance.data.formats.workbooks import pandas_stream
 from stance.errors import InputError, warn
@@ -48,6 +48,8 @@ def open_stream(data: object, encoding: str, known: set[str], records: str | Non
         nonlocal looks_for_breaks
         before = None
         for row in stream.rows():
+            if row.reason == UNDECODABLE:  # such rows are those with accents or curly quotes, and no random few
+                raise InputError(row.problem)
             if looks_for_breaks and before and not row.reason and len(before.cells) + len(row.line.cells) == width + 1:
                 warn(
                     f"{before.where} and the next line look like one row, broken by a line break or a bare carriage "

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from stance.data.formats.cells import as_text, decoded, is_words
 
-DELETED = ("[deleted]", "[removed]", "[deleted by user]", "[ Removed by Reddit ]")
+DELETED = ("[deleted]", "[removed]", "[Removed]", "[deleted by user]", "[ Removed by Reddit ]")
 CUT_END = re.compile(r"(\[\+\d+ chars\]|\[?(…|\.\.\.)\]?( *(Read|See) more\W*)?)( +https?://\S+)?\s*$", re.IGNORECASE)
 RETWEET = re.compile(r"(RT @\w+: )?")
 ELSEWHERE = r"(retweetedstatus|extendedtweet|notetweet|referencedtweets|fulltext)(\..*)?"  # the columns to look in

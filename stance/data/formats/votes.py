@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from stance.data.formats.cells import SEPARATOR, as_label, as_list, as_shown, as_text, decoded, plain
+from stance.data.formats.cells import SEPARATOR, as_label, as_list, as_shown, as_text, decoded, plain, spell
 from stance.data.formats.corrections import is_corrected
 from stance.data.formats.label_studio import VOTE_KINDS, labels_in
 from stance.data.formats.rows import Vote, ticked
@@ -97,12 +97,13 @@ def one_vote(value: object, person: object = None) -> Vote:
     return Vote(as_label(value), as_shown(person))
 
 
-def as_mark(cell: object) -> object:
-    """True for whatever is filled in, in a cell or in each field of its object."""
+def as_mark(cell: object, label: str) -> object:
+    """True for whatever is filled in, in a cell or in each field of its object. 0 marks the label 0 alone."""
     cell = decoded(cell)
     if isinstance(cell, dict):
-        return {key: as_mark(value) for key, value in cell.items()}
-    return as_shown(cell).lower() not in ("", "0", "0.0", "false")
+        return {key: as_mark(value, as_label(key)) for key, value in cell.items()}
+    mark = spell(as_shown(cell))
+    return mark == label or mark not in ("", "0", "false")
 
 
 def cell_counts(cell: object, label: str) -> list[tuple[str, int]]:

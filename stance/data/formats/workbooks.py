@@ -33,7 +33,7 @@ def pandas_stream(path: Path, known: set[str]) -> Stream:
     try:
         with open(path, "rb") as file:
             if engine == "pandas":
-                return frame_stream(pandas.read_stata(file), str(path))
+                return frame_stream(stata_frame(pandas, file), str(path))
             check_unpacked_size(path, workbook_size(file) if is_workbook else parquet_size(file))
             if not is_workbook:
                 return frame_stream(bytes_as_text(pandas.read_parquet(file, dtype_backend="numpy_nullable")), str(path))
@@ -44,6 +44,16 @@ def pandas_stream(path: Path, known: set[str]) -> Stream:
     except Exception as error:  # a damaged file raises whatever its zip, XML or Thrift reader does
         raise InputError(f"cannot read {path} ({type(error).__name__}: {error}). Save it again, or as CSV") from error
     return workbook_stream({title: filled_rows(sheet) for title, sheet in sheets.items()}, str(path), known)
+
+
+def stata_frame(pandas: Any, file: BinaryIO) -> Any:
+    """Stata lets several codes have one label, which pandas' own labelling refuses."""
+    with pandas.read_stata(file, iterator=True, convert_categoricals=False) as reader:
+        frame, labels = reader.read(), reader.value_labels()
+        for column, name in zip(frame.columns, reader._lbllist, strict=True):  # nothing public says whose they are
+            if name in labels:
+                frame[column] = [labels[name].get(code, code) for code in frame[column]]
+    return frame
 
 
 def workbook_size(file: BinaryIO) -> int:

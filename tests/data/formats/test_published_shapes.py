@@ -3,9 +3,12 @@
 import json
 import re
 import shlex
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import stance
 from tests.data.formats.test_exports import CASES, EXPORTS, corpus_of, votes_of
 
 
@@ -110,3 +113,36 @@ def test_a_column_of_totals_is_warned_of(file, warned):
 def test_other_questions_raise_no_warning_once_one_is_chosen(file, warned):
     corpus_of(file("text,harm,bias,overall\nt,yes,no,yes\nu,no,yes,no\n"), "--vote-columns", "overall")
     assert warned() == ""
+
+
+def test_potatos_own_export_gives_every_vote_whatever_marks_a_choice(refused):
+    marks = {"0": "0", "1": "2", "2": "true"}
+    votes = [(item, user, str((item + user) % 3)) for item in range(4) for user in range(3)]
+    rows = [{"instance_id": f"i{i}", "user_id": f"u{u}", f"side.{label}": marks[label]} for i, u, label in votes]
+    pd.DataFrame(rows).to_csv("annotations.csv", index=False)
+    pd.DataFrame({"instance_id": f"i{i}", "text": f"Text {i}."} for i in range(4)).to_csv("items.csv", index=False)
+    assert "--count-columns" in refused("audit", "annotations.csv", "--join", "items.csv")
+    found = stance.audit("annotations.csv", join="items.csv", count_columns=["side.0", "side.1", "side.2"])
+    assert found["votes"] == dict.fromkeys(marks, 4) and list(found["annotators"]) == ["u0", "u1", "u2"]
+
+
+def test_argillas_nested_export_needs_no_flag():
+    records = [
+        {
+            "id": str(n),
+            "fields": {"text": f"Text {n}."},
+            "suggestions": {"label": {"value": "against", "score": 0.9, "agent": "gpt"}},
+            "responses": {"label": [{"value": "pro", "user_id": user} for user in "xyz"[:n]]} if n else {},
+            "status": "completed",
+        }
+        for n in range(4)
+    ]
+    Path("records.json").write_text(json.dumps(records))
+    found = stance.audit("records.json")
+    assert (found["documents"], found["votes"], list(found["annotators"])) == (3, {"pro": 6}, ["x", "y", "z"])
+    assert {row["text"] for row in stance.draw("records.json", 9)} == {f"Text {n}." for n in range(4)}
+
+
+def test_an_article_that_newsapi_has_withdrawn_has_no_text(warned):
+    articles = [{"title": "Toll", "content": "It is fair."}, {"title": "[Removed]", "content": "[Removed]"}]
+    assert [row["text"] for row in stance.draw(articles, 9)] == ["Toll\n\nIt is fair."] and "1 no-text" in warned()
