@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from stance.errors import InputError, InputWarning
 
-__version__ = "1.3.0"
+__version__ = "1.4.0"
 __all__ = [
     "ChunkPrediction",
     "Classifier",

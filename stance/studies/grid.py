@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from stance.config import MAX_FOLDS, MODELS, Settings, learns_annotators
-from stance.data.documents import digest
+from stance.data.formats.marks import digest
 from stance.errors import InputError, warn
 from stance.options import StudyOptions
 from stance.studies.results import RunKeys, RunName

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from stance.data.cleaning import Corpus
-from stance.data.documents import CELL_CHARACTERS
+from stance.data.formats.marks import CELL_CHARACTERS
 from stance.data.writing import write_for_review
 from stance.prediction.selection import entries_of
 from stance.studies.comparisons import Trial

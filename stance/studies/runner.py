@@ -8,7 +8,7 @@ from pathlib import Path
 from stance.config import Settings
 from stance.console import note
 from stance.data.cleaning import Corpus
-from stance.data.documents import digest
+from stance.data.formats.marks import digest
 from stance.data.splits import Splits
 from stance.errors import InputError
 from stance.files import read_text, write_json, write_text

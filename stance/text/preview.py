@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stance.config import MAX_CHARACTERS, Settings
-from stance.data.documents import digest
+from stance.data.formats.marks import digest
 from stance.data.formats.rows import SKIPPED, squeeze
 from stance.data.formats.suffixes import is_data_file
 from stance.data.loading import read_source

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from stance.console import progress_bar
-from stance.data.documents import digest
+from stance.data.formats.marks import digest
 from stance.errors import InputError, warn
 from stance.text.chunker import Span
 from stance.text.stanza_models import stanza_pipeline
