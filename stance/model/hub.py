@@ -1,9 +1,7 @@
 """A model's name -> the folder that holds its files."""
 
 import errno
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from stance.config import MODELS
@@ -79,22 +77,28 @@ def model_folder(model: str, files: tuple[str, ...] = MODEL_FILES, commit: str |
 
 
 def fetch_file(model: str, names: list[str], commit: str | None) -> Path:
-    """The first of these that the model has."""
+    """The first of these that the model has. The hub's client retries by itself, and logs that it does."""
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import EntryNotFoundError, RemoteEntryNotFoundError
 
-    errors = []
     for name in names:
         try:
-            with quiet_hub():
-                return Path(hf_hub_download(hub_name(model), name, revision=commit, tqdm_class=bar_class()))
+            return Path(hf_hub_download(hub_name(model), name, revision=commit, tqdm_class=bar_class()))
         except Exception as error:  # the hub's errors and its HTTP client's share no narrower base
-            errors.append(error)
-    cause = next((error for error in errors if not isinstance(error, RemoteEntryNotFoundError)), errors[0])
+            cause = error
+        if not (isinstance(cause, EntryNotFoundError) and status_of(cause) == 404):  # as the hub or a mirror says it
+            raise InputError(f"cannot get {name} for --model {model}: {hub_problem(cause, commit)}") from cause
     problem = hub_problem(cause, commit)
     if len(names) > 1 and isinstance(cause, RemoteEntryNotFoundError):
         problem = f"the model has no such file. {JOIN_SHARDS}"
     raise InputError(f"cannot get {' or '.join(names)} for --model {model}: {problem}") from cause
+
+
+def status_of(error: Exception) -> int:
+    """Of the answer behind it, or 0 if none came."""
+    from huggingface_hub.errors import HfHubHTTPError
+
+    return next((own.response.status_code for own in (error, error.__cause__) if isinstance(own, HfHubHTTPError)), 0)
 
 
 def hub_problem(error: Exception, commit: str | None) -> str:
@@ -113,9 +117,7 @@ def hub_problem(error: Exception, commit: str | None) -> str:
         return "the model has no such file. Save it to a folder with transformers' save_pretrained, and give that"
     if isinstance(error, errors.OfflineModeIsEnabled) or isinstance(error.__cause__, errors.OfflineModeIsEnabled):
         return "it is not in the cache, and HF_HUB_OFFLINE is set. Unset that for one run, or give a folder"
-    status = next(
-        (own.response.status_code for own in (error, error.__cause__) if isinstance(own, errors.HfHubHTTPError)), 0
-    )
+    status = status_of(error)
     if status == 401:
         return "the hub refused the login (401). Log in again with `hf auth login`, or unset an outdated HF_TOKEN"
     if "No space left" in str(error) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
@@ -126,18 +128,6 @@ def hub_problem(error: Exception, commit: str | None) -> str:
         return f"the hub, or a mirror, answered with the status {status}. Try again later, or check the name. {known}"
     # Behind a mirror, a missing file and a dead connection look alike.
     return f"the hub cannot be reached, or lacks the model or that file ({type(error).__name__}). {known}"
-
-
-@contextmanager
-def quiet_hub() -> Iterator[None]:
-    """The hub logs each retry, and advice on tokens."""
-    logger = logging.getLogger("huggingface_hub")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def commit_of(folder: Path) -> str | None:

@@ -34,6 +34,12 @@ def hub(serve, model, tmp_path, monkeypatch):
             return 401, {"X-Error-Code": "GatedRepo" if name == "gated" else "RepoNotFound"}, b""
         if name == "expired":
             return 401, {"X-Error-Message": "Invalid credentials in Authorization header"}, b""
+        if name == "busy" and file == "model.safetensors":
+            return 503, {}, b""
+        if name == "pickled" and file == "pytorch_model.bin":
+            return 200, {"X-Repo-Commit": FIRST, "ETag": "c" * 40}, b"weights"
+        if name == "pickled":
+            name = "no-model"
         if name == "half":
             return (
                 (404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": FIRST}, b"")
@@ -120,6 +126,19 @@ def test_a_seed_added_after_main_has_moved_starts_from_the_studys_commit(hub, da
 def test_a_failed_download_of_the_stand_in_is_no_missing_file(hub):
     with pytest.raises(InputError, match="status 403"):
         fetch_file("lab/half", ["model.safetensors", "pytorch_model.bin"], None)
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_a_missing_file_leads_to_its_stand_in(hub, mirror):
+    hub.mirror = mirror
+    assert fetch_file("lab/pickled", ["model.safetensors", "pytorch_model.bin"], None).read_bytes() == b"weights"
+
+
+def test_the_hubs_retries_are_seen_and_their_failure_leads_to_no_other_file(hub, monkeypatch, caplog):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    with pytest.raises(InputError, match="cannot get model.safetensors for.*status 503"):
+        model_folder("lab/busy")
+    assert "Retrying in" in caplog.text and not [path for path in hub.asked if "pytorch_model" in path]
 
 
 def test_what_is_wrong_on_this_machine_is_not_blamed_on_the_hub(hub, monkeypatch, model, tmp_path):
