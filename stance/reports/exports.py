@@ -1,7 +1,9 @@
 """Results -> results.md and results.tex, which are made to be pasted."""
 
 import re
+import unicodedata
 
+from stance.console import printable
 from stance.reports import tables
 from stance.reports.conclusions import CLEAR, caveats, findings
 from stance.reports.tables import Rows
@@ -21,7 +23,15 @@ IN_LATEX = {
     "[": "{[}",
     "*": "{*}",
     "±": r"$\pm$",
+    "≥": r"$\geq$",
+    "≤": r"$\leq$",
+    "≠": r"$\neq$",
+    "≈": r"$\approx$",
+    "\N{MINUS SIGN}": "$-$",
 }
+# With no package, pdfLaTeX has Latin letters, less a few, and common punctuation. It stops at the rest.
+BEYOND_PDFLATEX = re.compile("[^\n -~¡-žȘ-ț\u2010-\u2014\u2018\u2019“”†-•…‰€™←→]|[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų]")
+ROWS_ON_A_PAGE = 40
 
 
 def markdown_report(results: Results) -> str:
@@ -52,46 +62,47 @@ def markdown_report(results: Results) -> str:
 
 
 def as_latex(text: str) -> str:
-    plain = "".join(IN_LATEX.get(character, character) for character in " ".join(text.split()))
+    line = printable(unicodedata.normalize("NFC", " ".join(text.split())))
+    plain = "".join(IN_LATEX.get(character, character) for character in line)
     return re.sub(r"(?<![^ (])-(?=\d)", "$-$", plain)
 
 
 def latex_table(rows: Rows, alignment: str, caption: str, label: str) -> str:
+    """A float cannot break over pages, so a long table becomes several. A comment says if pdfLaTeX will not do."""
     head, *body = (" & ".join(map(as_latex, row)) + r" \\" for row in rows)
-    return "\n".join([
-        r"\begin{table*}\centering\scriptsize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.25}",
-        rf"\begin{{tabular}}{{{alignment}}}\hline",
-        head + r" \hline",
-        *body,
-        r"\hline\end{tabular}",
-        rf"\caption{{{as_latex(caption)}}}\label{{tab:{label}}}",
-        "\\end{table*}\n",
-    ])  # fmt: skip
+    lines = []
+    for page, start in enumerate(range(0, len(body), ROWS_ON_A_PAGE), 1):
+        own_caption, own_label = (caption, label) if page == 1 else (f"(Continued.) {caption}", f"{label}-part-{page}")
+        lines += [
+            r"\begin{table*}\centering\scriptsize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.25}",
+            rf"\begin{{tabular}}{{{alignment}}}\hline",
+            head + r" \hline",
+            *body[start : start + ROWS_ON_A_PAGE],
+            r"\hline\end{tabular}",
+            rf"\caption{{{as_latex(own_caption)}}}\label{{tab:{own_label}}}",
+            "\\end{table*}\n",
+        ]
+    table = "\n".join(lines)
+    if beyond := " ".join(dict.fromkeys(BEYOND_PDFLATEX.findall(table))):
+        return f"% This table needs LuaLaTeX or XeLaTeX, and fontspec with a font that has: {beyond}\n{table}"
+    return table
 
 
 def latex_tables(results: Results) -> str:
-    """They need no package. Each spans both columns of a paper that has two."""
+    """Each spans both columns of a paper that has two."""
 
     short = MAIN_COLUMNS | {"confidence": "Conf.", "cross_entropy": "CE", "entropy_correlation": "r"}
     caption = (
         f"{tables.what_was_tested(results)} Accuracy and macro scores are in per cent, against the majority label. "
         "CE is the cross-entropy against all votes, and r the correlation of the model's entropy with the votes'."
     )
-    found = [
-        latex_table(
-            tables.score_rows(results, short),
-            "lll" + "r" * len(short),
-            " ".join([caption, *caveats(results)]),
-            "scores",
-        )
-    ]
+    caption = " ".join([caption, *caveats(results)])
+    scores = latex_table(tables.score_rows(results, short), "lll" + "r" * len(short), caption, "scores")
     rows = [
         [name, metric, gap, f"{verdict}*" if adjusted in CLEAR else verdict.replace("not distinguishable", "unclear")]
         for name, metric, gap, verdict, adjusted in tables.comparison_rows(results)[1:]
     ]
     caption = "Paired differences, unclear where the interval holds zero. * marks a verdict that stands under "
     caption += f"Bonferroni's correction for all {len(rows)} comparisons."
-    for page, start in enumerate(range(0, len(rows), 40), 1):
-        head = ["Comparison", "Metric", "Difference (95% interval)", "Verdict"]
-        found.append(latex_table([head, *rows[start : start + 40]], "llrl", caption, f"comparisons-{page}"))
-    return "\n".join(found)
+    head = ["Comparison", "Metric", "Difference (95% interval)", "Verdict"]
+    return "\n".join([scores, latex_table([head, *rows], "llrl", caption, "comparisons-1")])

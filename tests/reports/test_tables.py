@@ -5,7 +5,7 @@ import re
 import pytest
 
 from stance.config import Settings
-from stance.reports.exports import latex_tables
+from stance.reports.exports import latex_table, latex_tables
 from stance.reports.pages import confusion_section
 from stance.reports.tables import spread
 from stance.reports.terminal import show_scores
@@ -46,6 +46,30 @@ def test_latex_keeps_users_names_as_text_and_each_row_has_its_columns(results):
     tables = re.findall(r"\\begin\{tabular\}\{(\w+)\}\\hline\n(.*?)\n\\hline", latex, re.S)
     assert len(tables) == 2 and "$\\pm$" in tables[0][1]
     assert all(row.count(" & ") + 1 == len(columns) for columns, rows in tables for row in rows.split("\n"))
+
+
+@pytest.mark.parametrize(
+    "name, written",
+    [("age ≥ 65", r"age $\geq$ 65"), ("Zoe\u0308 in Łódź: “€3”", "Zoë in Łódź: “€3”"), ("a\x7f", "x7f")],
+)
+def test_what_pdflatex_can_set_asks_for_no_other_engine(name, written):
+    latex = latex_table([["Term"], [name]], "l", name, "t")
+    assert latex.startswith(r"\begin{table*}") and latex.count(written) == 2
+
+
+@pytest.mark.parametrize("name, caption, lacking", [("да да", "", "д а"), ("a", "Plan 👍", "👍"), ("Wałęsa", "", "ę")])
+def test_a_table_that_would_stop_pdflatex_opens_with_the_engine_that_it_needs(name, caption, lacking):
+    comment, table = latex_table([["Term"], [name]], "l", caption, "t").split("\n", 1)
+    assert re.fullmatch(f"% .*LuaLaTeX.*: {lacking}", comment) and name in table and caption in table
+
+
+def test_200_rows_stand_in_floats_that_fit_a_page_each_with_its_head_and_its_own_label():
+    latex = latex_table([["Term"], *([f"row {n}"] for n in range(200))], "l", "Outlets.", "t")
+    floats = latex.split(r"\begin{table*}")[1:]
+    assert [(own.count("Term"), own.count("row ")) for own in floats] == [(1, 40)] * 5
+    assert re.findall(r"row (\d+)", latex) == [str(n) for n in range(200)]
+    labels = re.findall(r"\\label\{(.*?)\}", latex)
+    assert labels[0] == "tab:t" and len(set(labels)) == 5
 
 
 def test_a_single_runs_report_does_not_speak_of_seeds(checkpoint, run, tmp_path):
