@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, settings
 
 from stance.cli.main import main
 from stance.errors import InputWarning
+from stance.model import kernels
 from tests.helpers import (
     ROOT,
     assert_names_only_its_own_flags,
@@ -53,6 +54,13 @@ def outside_the_checkout(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+@pytest.fixture(params=[False, True], ids=["plain", "as-on-amd"])
+def each_processor(request, monkeypatch):
+    """Without and with what AMD's AVX-512 switches on: convolutions, filler, packed layers, and products in bf16."""
+    monkeypatch.setattr(kernels, "AS_CONVOLUTION", request.param)
+    return request.param
 
 
 @pytest.fixture(scope="session")

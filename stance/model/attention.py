@@ -31,7 +31,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, rate: float, allowed: Tensor | None 
 
 
 def attend_in_one(q: Tensor, k: Tensor, v: Tensor, allowed: Tensor | None, rate: float) -> Tensor:
-    """Training on a CPU runs `attend`. Elsewhere torch's own kernel gives the same, and is mostly faster."""
+    """MPS, and training on a CPU, run `attend`. Elsewhere torch's own kernel gives the same, and is mostly faster."""
     if torchs_kernel_pays(q, rate):
         return F.scaled_dot_product_attention(q, k, v, allowed, rate)
     if rate > 0 or q.shape[-2] <= 512:
@@ -42,6 +42,6 @@ def attend_in_one(q: Tensor, k: Tensor, v: Tensor, allowed: Tensor | None, rate:
 
 def attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float) -> Tensor:
     """`attend` in each sequence. k and v are (T, H, D). q is too, or (B, H, D) in the last layer."""
-    if suits_flash(q):
+    if suits_flash(q, rate):
         return flash_attention(q, k, v, batch, rate)
     return batch.groups.attend(partial(attend_in_one, rate=rate), q, k, v)  # sequences of like length share a call

@@ -21,23 +21,25 @@ def compiles_each_shape(device: torch.device) -> bool:
 
 def torchs_kernel_pays(q: Tensor, rate: float) -> bool:
     """Over plain products, for (B, H, L, D). On a CPU, dropout sends it down a slow path."""
+    if not q.is_cpu:
+        return not prefers_products(q)
     length = q.shape[-2]
     suits_products = 64 <= length <= 512 if q.requires_grad else length >= 200  # training keeps the (L, L) weights
-    return not q.is_cpu or not (rate > 0 or (products_pay(q) and suits_products))
+    return not (rate > 0 or (prefers_products(q) and suits_products))
 
 
-def products_pay(q: Tensor) -> bool:
-    """On AMD processors, torch's fused attention leaves the bf16 instructions unused."""
-    return AS_CONVOLUTION and q.is_cpu and q.dtype == torch.bfloat16
+def prefers_products(q: Tensor) -> bool:
+    """On MPS, torch's fused attention can be wrong in silence. On AMD processors, it leaves bf16 instructions idle."""
+    return q.is_mps or (AS_CONVOLUTION and q.is_cpu and q.dtype == torch.bfloat16)
 
 
-def suits_flash(q: Tensor) -> bool:
-    return q.dtype != torch.float32 and q.shape[-1] % 8 == 0 and has_flash_attention(q.device)
-
-
-def has_flash_attention(device: torch.device) -> bool:
-    is_built = device.type == "cuda" and torch.backends.cuda.is_flash_attention_available()
-    return is_built and torch.cuda.get_device_capability(device)[0] >= 8
+def suits_flash(q: Tensor, rate: float) -> bool:
+    """For (T, H, D). torch knows which GPUs have the kernel, AMD's too. Only its own caller pads D to eights."""
+    if q.is_cpu or q.shape[-1] % 8:
+        return False
+    heads = q.transpose(0, 1)[None]
+    call = torch.backends.cuda.SDPAParams(heads, heads, heads, None, rate, False, False)
+    return torch.backends.cuda.can_use_flash_attention(call)
 
 
 def flash_attention(q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float, reach: int | None = None) -> Tensor:

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stance.model.attention import attend, attention
-from stance.model.kernels import Embedding, Linear, dropout, flash_attention, products_pay, suits_flash
+from stance.model.kernels import Embedding, Linear, dropout, flash_attention, prefers_products, suits_flash
 from stance.model.packed import Packed
 
 
@@ -88,7 +88,7 @@ def window_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, rate: float)
     reach = mask.shape[-2]
     queries = F.pad(q, (0, 0, 0, 0, 0, -len(q) % reach)).unflatten(0, (-1, reach)).transpose(1, 2)
     keys, values = (Neighbourhoods.apply(x, reach, 0).transpose(1, 2) for x in (k, v))
-    if products_pay(q):
+    if prefers_products(q):
         attended = attend(queries, keys, values, rate, mask)
     else:
         attended = F.scaled_dot_product_attention(queries, keys, values, mask, rate)  # (T / W, H, W, D)
@@ -116,7 +116,7 @@ class ModernBertLayer(nn.Module):
         q, k = rotate(q, *turn), rotate(k, *turn)
         if window is None:
             attended = attention(q, k, v, batch, rate)
-        elif suits_flash(q):  # under a mask, a GPU would plan each new shape for a long time
+        elif suits_flash(q, rate):  # under a mask, a GPU would plan each new shape for a long time
             attended = flash_attention(q, k, v, batch, rate, self.config.reach)
         else:
             attended = window_attention(q, k, v, window, rate)

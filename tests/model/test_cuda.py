@@ -4,7 +4,6 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from stance.model import kernels
 from stance.model.attention import attention
 from stance.model.batching import pack
 from stance.model.hardware import Hardware
@@ -22,7 +21,7 @@ GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 @pytest.mark.parametrize("kind", ["bert", "deberta-v2", "modernbert"])
 def test_the_gpu_gives_the_cpus_loss_and_gradient(tmp_path, monkeypatch, precision, tolerance, flash, kind):
     if not flash:
-        monkeypatch.setattr(kernels, "has_flash_attention", lambda device: False)
+        monkeypatch.setattr(torch.backends.cuda, "can_use_flash_attention", lambda call: False)
     folder = tiny_model(tmp_path, kind, dropout=0.0, width=64, positions=512)
     examples = random_examples([5, 512, 130, 64, 2, 300])
     loss, expected = gradient(folder, examples, Hardware(CPU, "fp32"))

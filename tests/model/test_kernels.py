@@ -43,7 +43,7 @@ def test_the_cpus_attention_equals_the_equation_under_the_same_mask(rate):
 
 @pytest.mark.parametrize("length, training", [(70, True), (210, False), (520, False)])
 def test_attention_by_products_equals_the_equation(length, training, monkeypatch):
-    monkeypatch.setattr(kernels, "products_pay", lambda q: True)
+    monkeypatch.setattr(kernels, "prefers_products", lambda q: True)
     monkeypatch.delattr(F, "scaled_dot_product_attention")
     torch.manual_seed(0)
     inputs = torch.randn(3, 5, length, 8, requires_grad=training)
@@ -51,7 +51,7 @@ def test_attention_by_products_equals_the_equation(length, training, monkeypatch
 
 
 def test_training_without_dropout_keeps_no_weights_of_a_long_sequence(monkeypatch):
-    monkeypatch.setattr(kernels, "products_pay", lambda q: True)
+    monkeypatch.setattr(kernels, "prefers_products", lambda q: True)
     kept = []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.numel()) or x, lambda x: x):
         attend_in_one(*torch.randn(3, 1, 2, 520, 8, requires_grad=True), None, 0.0)
@@ -79,7 +79,9 @@ def test_attention_in_groups_equals_attention_sequence_by_sequence(lengths, firs
 @pytest.mark.parametrize("queries", [41, 3])
 def test_torch_accepts_our_call_of_its_flash_kernel(queries, monkeypatch):
     """On the meta device, which checks arguments and shapes. test_cuda.py checks the values."""
-    monkeypatch.setattr(kernels, "has_flash_attention", lambda device: True)
+    monkeypatch.setattr(
+        torch.backends.cuda, "can_use_flash_attention", lambda call: call.query.shape == (1, 2, queries, 8)
+    )
     batch = pack(random_passages([9, 30, 2]), torch.device("meta"))
     inputs = [torch.empty(n, 2, 8, device="meta", dtype=torch.bfloat16, requires_grad=True) for n in (queries, 41, 41)]
     out = attention(*inputs, batch, 0.1)

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from stance.errors import InputError
-from stance.model import modernbert
+from stance.model import kernels, modernbert
 from stance.model.batching import pack
 from stance.model.hardware import Hardware
 from stance.model.modernbert import read_modernbert_config
@@ -51,11 +51,22 @@ class Operations(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_filler_and_groups_change_no_gradient(kind, tmp_path, monkeypatch):
+def test_filler_groups_and_convolutions_change_no_gradient(kind, tmp_path, monkeypatch):
     folder, examples = tiny_model(tmp_path, kind, dropout=0.0, positions=300), random_examples([12, 250, 2, 19, 130, 7])
+    monkeypatch.setattr(kernels, "AS_CONVOLUTION", False)
     alone = gradient(folder, examples, Hardware(CPU, "fp32", 1))
-    monkeypatch.setattr("stance.model.batching.compiles_each_shape", lambda device: True)
+    monkeypatch.setattr(kernels, "AS_CONVOLUTION", True)
     assert_close(gradient(folder, examples, FP32), alone, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["bert", "modernbert"])
+def test_in_bf16_plain_products_or_torchs_kernel_give_fp32s_gradient(kind, each_processor, tmp_path):
+    folder, examples = tiny_model(tmp_path, kind, dropout=0.0, positions=300), random_examples([250, 130, 70])
+    _, exact = gradient(folder, examples, FP32)
+    with Operations() as seen:
+        _, mixed = gradient(folder, examples, Hardware(CPU, "bf16"))
+    assert any(name.startswith("aten.bmm") for name, _, _ in seen.calls) == each_processor
+    assert (mixed - exact).norm() / exact.norm() < 0.05
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -78,10 +89,13 @@ def test_sentences_take_few_operations_of_few_shapes(kind, tmp_path):
 @pytest.mark.parametrize("way", ["flash", "groups", "mps"])
 def test_off_the_cpu_every_tensor_is_on_the_device_and_none_is_float64(kind, way, tmp_path, monkeypatch):
     """On the meta device, which takes a GPU's way, and on which nothing can be read back."""
-    monkeypatch.setattr("stance.model.kernels.has_flash_attention", lambda device: way == "flash")
+    monkeypatch.setattr(torch.backends.cuda, "can_use_flash_attention", lambda call: way == "flash")
+    monkeypatch.setattr(torch.Tensor, "is_mps", way == "mps")
+    if way == "mps":
+        monkeypatch.delattr(F, "scaled_dot_product_attention")
     monkeypatch.setattr("stance.model.batching.compiles_each_shape", lambda device: way == "mps")
     model, counts = load_encoder(tiny_model(tmp_path, kind, positions=300), 3, 0), []
-    model.to("meta", torch.bfloat16 if way == "flash" else torch.float32)
+    model.to("meta", torch.float32 if way == "mps" else torch.bfloat16)
     for copies in (2, 20):
         model.zero_grad()
         batch = pack(random_passages([260, 140, 9] * copies), torch.device("meta"))
@@ -93,14 +107,18 @@ def test_off_the_cpu_every_tensor_is_on_the_device_and_none_is_float64(kind, way
         counts.append(len(seen.calls))
     windows = {options.get("window_size_left") for name, _, options in seen.calls if "flash_attention_forward" in name}
     assert counts[0] == counts[1] and (8 in windows) == (kind == "modernbert" and way == "flash")
+    assert bool(windows) == (way == "flash" and kind != "deberta-v2")
 
 
 @pytest.mark.parametrize("by_products", [False, True])
-def test_a_window_equals_whole_attention_under_its_mask_and_grows_with_the_length(by_products, monkeypatch):
-    monkeypatch.setattr(modernbert, "products_pay", lambda q: by_products)
+def test_a_window_equals_whole_attention_under_its_mask_and_grows_with_the_length(
+    by_products, each_processor, monkeypatch
+):
+    monkeypatch.setattr(modernbert, "prefers_products", lambda q: by_products)
     batch = pack(random_passages([50, 3, 21]), CPU)
-    q, k, v = inputs = torch.randn(3, 74, 2, 8, requires_grad=True)
-    place = torch.arange(74)
+    torch.manual_seed(0)
+    q, k, v = inputs = torch.randn(3, len(batch.ids), 2, 8, requires_grad=True)
+    place = torch.arange(len(batch.ids))
     allowed = ((place[:, None] - place).abs() <= 8) & (batch.sequences[:, None] == batch.sequences)
     plain = F.scaled_dot_product_attention(*(x.transpose(0, 1) for x in (q, k, v)), allowed).transpose(0, 1)
     windowed = modernbert.window_attention(q, k, v, modernbert.window_mask(batch, 8), 0.0)
