@@ -3,7 +3,8 @@
 The chunks are whole batches, spread evenly over what Trainer's length grouping makes of the training set. `grouped`
 gets them as those batches; `trainer` and `stance` get them shuffled. One more batch warms up, untimed. Every timed
 batch is new to both sides, so compiling kernels counts. Dropout is on.
-`sorted` and `stance-predict` predict the same chunks. `stance-mkl` is `stance` without the convolution trick.
+`sorted` and `stance-predict` predict the same chunks. `stance-mkl` is `stance` without the convolution trick, and
+under `stance-all-words` the optimiser has the whole table of words.
 """
 
 import argparse
@@ -110,7 +111,8 @@ def collate(features: list[dict[str, Any]], has_segments: bool) -> dict[str, tor
 
 def time_stance(folder: Path, batches: Batches, rounds: int, hardware: Hardware, whole_set: Batches) -> list[float]:
     model = load_encoder(folder, len(batches[0][0].target), 0)
-    model.word = UsedWords(model.word.weight, (example.passage for batch in whole_set for example in batch))
+    if passages := [example.passage for batch in whole_set for example in batch]:
+        model.word = UsedWords(model.word.weight.to(hardware.device), passages)
     state = initial_state(model, hardware)
     state.optimizer.param_groups[0]["lr"] = 4e-5
     marks = []
@@ -176,7 +178,7 @@ def contend(options: argparse.Namespace, hardware: Hardware) -> None:
     if name in ("sorted", "stance-predict"):
         marks = time_prediction(*given, ours=name == "stance-predict")
     elif name.startswith("stance"):
-        marks = time_stance(*given, whole_set=chosen["all"])
+        marks = time_stance(*given, whole_set=[] if name == "stance-all-words" else chosen["all"])
     else:
         marks = time_trainer(*given)
     print("\n" + json.dumps([np.diff(marks).tolist(), torch.cuda.max_memory_allocated() / 2**20]))

@@ -59,7 +59,7 @@ def with_word_moments(state: State, moments: Moments, whole: bool) -> Moments:
         return moments
     words = dict(moments[0])
     for name in ("exp_avg", "exp_avg_sq"):
-        words[name] = table.widened(words[name]) if whole else words[name][table.used]
+        words[name] = table.widened(words[name]) if whole else words[name][table.used.cpu()]
     return moments | {0: words}
 
 

@@ -114,7 +114,7 @@ def freeze_lower_half(model: Encoder) -> None:
 
 def starting_state(model: Encoder, plan: Plan, hardware: Hardware) -> State:
     settings = plan.settings
-    model.word = UsedWords(model.word.weight, chain.from_iterable(plan.passages_to_learn.values()))
+    model.word = UsedWords(model.word.weight.to(hardware.device), chain.from_iterable(plan.passages_to_learn.values()))
     if settings.freeze_lower_half:
         freeze_lower_half(model)
     model.word.requires_grad_(not settings.freeze_words)

@@ -38,31 +38,28 @@ def clipped(optimizer: torch.optim.Optimizer, norm: Tensor, limit: float) -> Ite
 class UsedWords(Embedding):
     """The table of words, of which the optimiser sees only the rows that the data uses.
 
-    Any other row has no gradient and no moments, so AdamW without weight decay would leave it as it is.
-    `state_dict` gives and takes the whole table.
+    Any other row has no gradient and no moments, so AdamW without weight decay would leave it as it is. It is read
+    from the whole table, which `state_dict` gives and takes. That is no buffer, or torchrun would send it every step.
     """
-
-    used: Tensor  # (U,) the words' ids
-    row_of: Tensor  # (V,) each word's place among them
 
     def __init__(self, whole: Tensor, passages: Iterable[Passage]) -> None:
         is_used = np.zeros(len(whole), dtype=bool)
         for passage in passages:
             is_used[passage.ids] = True
-        used = torch.from_numpy(np.flatnonzero(is_used))
+        used = torch.from_numpy(np.flatnonzero(is_used)).to(whole.device)  # (U,) the words' ids
         super().__init__(len(used), whole.shape[1], _weight=whole.detach()[used])
         self.whole, self.used = whole.detach(), used
-        self.register_buffer("row_of", torch.from_numpy(is_used.cumsum() - 1), persistent=False)
 
     def forward(self, ids: Tensor) -> Tensor:
-        return super().forward(self.row_of[ids])
+        rows = torch.searchsorted(self.used, ids).clamp(max=len(self.used) - 1)
+        return torch.where((self.used[rows] == ids)[:, None], super().forward(rows), self.whole[ids])
 
     def widened(self, rows: Tensor) -> Tensor:
         """A moment of these rows, as the whole table's."""
-        return torch.zeros_like(self.whole).index_copy_(0, self.used, rows.cpu())
+        return torch.zeros_like(self.whole, device="cpu").index_copy_(0, self.used.cpu(), rows.cpu())
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        destination[prefix + "weight"] = self.whole.index_copy_(0, self.used, self.weight.detach().cpu())
+        destination[prefix + "weight"] = self.whole.index_put_((self.used,), self.weight.detach())
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any, **more: Any) -> None:
         self.whole.copy_(state_dict[prefix + "weight"])

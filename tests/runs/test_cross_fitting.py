@@ -1,13 +1,18 @@
 import json
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import stance
 from stance.data.folds import fold_by_mark
+from stance.data.sample import sample_rows
 from stance.model.bert import Bert
+from stance.model.hub import MODEL_FILES, model_folder
 from stance.prediction.classifier import predictor_of
-from tests.helpers import tiny_rows
+from tests.helpers import edit_json, tiny_rows
 
 OPTIONS = {
     "recipe": "quick",
@@ -33,6 +38,34 @@ def test_a_documents_prediction_does_not_depend_on_its_own_votes_and_each_text_i
     ] == [own == 1 for own in fold]
     assert len(read) == sum(len(found.chunks) for found in before)
     assert first.explain(*pairs[7])["probabilities"] == pytest.approx(before[7].probabilities, abs=1e-5)
+
+
+def with_shuffled_ids(base, folder):
+    """The same model, but that its words have other numbers. BERT's special tokens are among its first 104."""
+    folder.mkdir()
+    for name in MODEL_FILES:
+        shutil.copyfile(base / name, folder / name)
+    tensors = load_file(folder / "model.safetensors")
+    table = tensors["embeddings.word_embeddings.weight"]
+    new_id = np.concatenate([np.arange(104), 104 + np.random.default_rng(0).permutation(len(table) - 104)])
+    table[new_id] = table.copy()
+    save_file(tensors, folder / "model.safetensors")
+
+    def renumber(tokenizer):
+        tokenizer["model"]["vocab"] = {word: int(new_id[id]) for word, id in tokenizer["model"]["vocab"].items()}
+
+    edit_json(folder / "tokenizer.json", renumber)
+    return folder
+
+
+def test_predictions_do_not_depend_on_how_a_real_vocabulary_is_numbered(tmp_path):
+    """Each fold has words that no other has."""
+    rows = [{"query": r.query, "text": r.text[-120:], "votes": [v.label for v in r.votes]} for r in sample_rows()[:45]]
+    pairs, found = [(row["query"], row["text"]) for row in rows], []
+    for out, model in {"a": "minilm", "b": with_shuffled_ids(model_folder("minilm"), tmp_path / "shuffled")}.items():
+        predictions = stance.train(rows, out, model=model, words=False, chunk=False, **OPTIONS).predict_many(pairs)
+        found.append(np.array([list(prediction.probabilities.values()) for prediction in predictions]))
+    assert found[0].std(0).min() > 0.01 and found[1] == pytest.approx(found[0], abs=1e-3)
 
 
 def test_transformers_opens_the_first_fold(model):

@@ -105,14 +105,16 @@ def test_a_batch_of_whole_documents_is_counted_as_asked(batch_by, documents):
 
 
 @pytest.mark.parametrize("budget", [None, 45, 1])
-def test_the_pooled_gradient_is_that_of_each_documents_mean_logits_within_any_budget(still_model, budget):
+def test_the_pooled_gradient_is_that_of_each_documents_mean_logits_within_any_budget(
+    still_model, budget, each_processor
+):
     passages, hardware = random_passages([20, 9, 31, 12, 30, 7]), Hardware(CPU, "fp32", budget)
     documents = [passages[:3], passages[3:4], passages[4:]]
     examples = [
         DocumentExample(chunks, e.target, 3) for chunks, e in zip(documents, random_examples([5] * 3), strict=True)
     ]
     state, plain, sizes = initial_state(load_encoder(still_model, 3, 0), hardware), load_encoder(still_model, 3, 0), []
-    state.model.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0].ids)))
+    state.model.register_forward_pre_hook(lambda _, inputs: sizes.append(sum(inputs[0].lengths)))
     loss = add_pooled_gradient(state.model, state, examples, hardware, ONE_PROCESS)
 
     means = [sum(p.tokens * plain(pack([p], CPU)) for p in d) / sum(p.tokens for p in d) for d in documents]
@@ -123,24 +125,18 @@ def test_the_pooled_gradient_is_that_of_each_documents_mean_logits_within_any_bu
     assert max(sizes) == {None: 109, 45: 37, 1: 31}[budget]
 
 
-def test_training_only_the_used_words_gives_the_whole_tables_weights(model):
-    examples, weights = random_examples([12, 9, 7]), []
+def test_training_only_the_used_words_gives_the_whole_tables_weights_and_reads_every_word(model):
+    examples, settings, found = random_examples([12, 9, 7]), Settings(batch_size=3, max_steps=99, lr=0.01), []
     for shortens in (True, False):
         encoder = load_encoder(model, 3, 0)
+        every_word = torch.arange(len(encoder.word.weight))
         if shortens:
             encoder.word = UsedWords(encoder.word.weight, [example.passage for example in examples])
             assert len(encoder.word.weight) <= 28
-        list(
-            islice(
-                fine_tune(
-                    initial_state(encoder, FP32), examples, [], Settings(batch_size=3, max_steps=99, lr=0.01), FP32
-                ),
-                5,
-            )
-        )
-        weights.append(encoder.state_dict()["word.weight"])
-    assert_close(*weights, atol=1e-5, rtol=0)
-    assert not torch.equal(weights[0], load_encoder(model, 3, 0).word.weight)
+        list(islice(fine_tune(initial_state(encoder, FP32), examples, [], settings, FP32), 5))
+        found.append((encoder.word(every_word), encoder.state_dict()["word.weight"]))
+    assert_close(*found, atol=1e-5, rtol=0)
+    assert not torch.equal(found[0][0], load_encoder(model, 3, 0).word.weight)
 
 
 def test_best_prints_its_flags_and_those_flags_are_all_that_it_is(best, run, tmp_path):
@@ -193,9 +189,7 @@ def test_with_the_text_first_the_text_is_cut_and_never_the_query(model):
 
 def test_quick_reads_each_passage_once_and_leaves_the_encoder_alone(best, run, tmp_path, monkeypatch):
     real, read = Deberta.summaries, []
-    monkeypatch.setattr(
-        Deberta, "summaries", lambda self, batch: read.extend(batch.ids.split(batch.lengths)) or real(self, batch)
-    )
+    monkeypatch.setattr(Deberta, "summaries", lambda self, batch: read.extend(batch.lengths) or real(self, batch))
     run("train", *best, "--recipe", "quick", "--approach", "multi", "--max-length", 64, "--out", tmp_path)
     assert len(read) == 34 and record_of(tmp_path)["steps"] == 0
     before, after = (load_encoder(folder, 3, 0).layers.state_dict() for folder in (best[1], tmp_path))
@@ -303,7 +297,7 @@ def test_multi_and_soft_fit_the_same_last_layer(best, run, tmp_path):
     assert_close(*(load_encoder(tmp_path / name, 3).classifier.state_dict() for name in ("multi", "soft")))
 
 
-def test_the_frozen_half_reads_each_passage_once_and_changes_no_loss(best, run, tmp_path, monkeypatch):
+def test_the_frozen_half_reads_each_passage_once_and_changes_no_loss(best, run, tmp_path, monkeypatch, each_processor):
     real, read = DebertaLayer.forward, []
     monkeypatch.setattr(DebertaLayer, "forward", lambda self, x, *a, **k: read.append(len(x)) or real(self, x, *a, **k))
     run("train", *best, "--out", tmp_path / "kept")
