@@ -59,7 +59,8 @@ def report_failure(error: BaseException, command: str) -> int:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, MemoryError) or "out of memory" in str(error) or "allocate memory" in str(error)
+    wordings = ("out of memory", "allocate memory", "not enough memory")  # torch's on a GPU, on Unix and on Windows
+    return isinstance(error, MemoryError) or any(wording in str(error) for wording in wordings)
 
 
 @contextmanager

@@ -33,11 +33,11 @@ def test_an_intel_processor_needs_amx_for_auto_to_take_bf16(monkeypatch, name, a
     assert choose_hardware(Settings(device="cpu")).precision == expected
 
 
-def test_a_200_chunk_document_is_read_in_batches_within_the_budget(model):
+def test_a_200_chunk_document_is_read_in_batches_within_the_budget(model, each_processor):
     encoder, sizes = load_encoder(model, 3, 0), []
     encoder.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0].ids)))
     [found] = chunk_probabilities(encoder, [random_passages([50] * 200)], Hardware(CPU, "fp32", 256))
-    assert found.shape == (200, 3) and max(sizes) == 250
+    assert found.shape == (200, 3) and max(sizes) == (256 if each_processor else 250)
 
 
 def test_the_bar_is_not_half_full_when_the_short_half_is_read(model, monkeypatch):
@@ -53,3 +53,17 @@ def test_a_passage_that_repeats_is_read_once_and_each_keeps_its_place(model):
     encoder.register_forward_pre_hook(lambda _, inputs: sizes.extend(inputs[0].lengths))
     assert chunk_probabilities(encoder, [passages * 3], FP32)[0] == pytest.approx(np.tile(alone, (3, 1)), abs=1e-6)
     assert sizes == [5, 12, 30]
+
+
+@pytest.mark.parametrize(
+    "wording",
+    [
+        "CUDA out of memory. Tried to allocate 2.00 GiB",
+        "DefaultCPUAllocator: can't allocate memory: you tried to allocate 4096 bytes. Error code 12",
+        "DefaultCPUAllocator: not enough memory: you tried to allocate 4096 bytes.",
+    ],
+    ids=["gpu", "unix", "windows"],
+)
+def test_a_failed_allocation_gets_advice_however_torch_words_it(checkpoint, refused, monkeypatch, wording):
+    monkeypatch.setattr(inference, "pack", MagicMock(side_effect=RuntimeError(wording)))
+    assert "out of memory. Give a smaller --micro-batch-tokens" in refused("eval", checkpoint)
