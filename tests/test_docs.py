@@ -19,7 +19,8 @@ from tests.helpers import ROOT, tiny_model, tiny_rows
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_walkthrough_prints_what_it_shows():
+def test_the_walkthrough_prints_what_it_shows(monkeypatch):
+    monkeypatch.setattr("stance.model.kernels.AS_CONVOLUTION", False)  # filler would draw other dropout
     result = doctest.testfile(str(ROOT / "docs/walkthrough.md"), module_relative=False, encoding="utf-8")
     assert result.attempted > 30 and result.failed == 0
 
@@ -72,10 +73,7 @@ def test_the_readmes_five_lines_go_from_a_dataframe_to_scores(model, tmp_path, m
     [code] = blocks("python")
     exec(code, {})
     assert len([line for line in code.splitlines() if line]) == 5
-    assert (
-        float(capsys.readouterr().out.split()[-1])
-        == stance.evaluate("mine", "labels.csv", "test", precision="fp32")["f1"]
-    )
+    assert float(capsys.readouterr().out.split()[-1]) == stance.evaluate("mine", "labels.csv", "test")["f1"]
 
 
 def test_on_the_sample_the_sentence_that_explains_a_label_is_one_that_takes_the_stance(first_command):

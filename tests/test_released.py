@@ -132,7 +132,7 @@ def unfinished(tmp_path, monkeypatch, no_network):
     return copy
 
 
-def test_an_unfinished_format_1_run_resumes_to_the_unbroken_runs_weights(run, unfinished):
+def test_an_unfinished_format_1_run_resumes_to_the_unbroken_runs_weights(run, unfinished, each_processor):
     assert "resuming after step 12" in run("train", *UNFINISHED, "--out", "run").err
     found, expected = (load_file(f"{folder}/model.safetensors") for folder in ("run", "unbroken"))
     # A key's bias has no effect on attention. Its gradient is rounding error, which Adam scales up to whole steps.
@@ -146,7 +146,8 @@ def test_an_unfinished_format_1_run_resumes_to_the_unbroken_runs_weights(run, un
 def test_an_unfinished_format_1_study_resumes_to_the_unbroken_studys_results(run, unfinished):
     found = run("study", *UNFINISHED, "--approaches", "baseline-matched", "soft", "--seed", 42, "--json")
     assert "1 finished, 1 to make" in found.err and "resuming after step 12" in found.err
-    assert_holds(released_rows(json.loads(found.out)), stored(unfinished / "unbroken/results.json"))
+    # The correlation of nearly equal entropies magnifies rounding: it differs by up to 3e-5 between processors.
+    assert_holds(released_rows(json.loads(found.out)), stored(unfinished / "unbroken/results.json"), within=1e-4)
 
     more = run("study", *UNFINISHED, "--approaches", "baseline-matched", "soft", "--seeds", 42, 43, "--json")
     assert "follows the rule of release 1.0.0" in json.loads(more.out)["notes"][0]
@@ -184,7 +185,7 @@ def test_a_later_formats_run_predicts_the_same_and_resumes_to_the_same(format, n
     assert_holds(*(read_jsonl(Path(name, run, "log.jsonl")) for run in ("unfinished", "finished")), within=1e-4)
 
 
-def test_format_4_predicts_estimates_and_resumes_to_the_same(tmp_path, monkeypatch, no_network):
+def test_format_4_predicts_estimates_and_resumes_to_the_same(tmp_path, monkeypatch, no_network, each_processor):
     shutil.copytree(ROOT / "tests/format-3", tmp_path / "format-3")
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/format-4", tmp_path / "copy"))
     expected = json.loads(Path("expected.json").read_text())

@@ -56,7 +56,7 @@ def test_real_models_give_transformers_logits_in_a_batch_of_mixed_lengths(name):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_tiny_models_give_transformers_logits_and_gradients(kind, tmp_path):
+def test_tiny_models_give_transformers_logits_and_gradients(kind, tmp_path, each_processor):
     ours, theirs = with_one_head(tiny_model(tmp_path, kind))
     passages = random_passages([5, 64, 17, 4])
     ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(p.ids).long() for p in passages], True, 1)
@@ -92,10 +92,7 @@ def test_a_sequence_gives_the_same_logits_alone_and_in_a_batch(model):
     assert_close(encoder(pack(passages, CPU)), torch.cat([encoder(pack([p], CPU)) for p in passages]))
 
 
-def test_the_shortened_last_layer_equals_the_whole_one_at_first_tokens(model):
-    layer, batch, x = (
-        load_encoder(model, 3, 0).eval().layers[-1],
-        pack(random_passages([9, 2, 30]), CPU),
-        torch.randn(41, 16),
-    )
+def test_the_shortened_last_layer_equals_the_whole_one_at_first_tokens(model, each_processor):
+    layer, batch = load_encoder(model, 3, 0).eval().layers[-1], pack(random_passages([9, 2, 30]), CPU)
+    x = torch.randn(len(batch.ids), 16)
     assert_close(layer(x, batch, first_only=True), layer(x, batch, first_only=False)[[0, 9, 11]])

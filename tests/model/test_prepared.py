@@ -1,18 +1,21 @@
 import numpy as np
 import pytest
+import torch
 
 from stance.model import kernels, prepared
-from stance.model.hardware import Hardware, has_bf16
+from stance.model.hardware import Hardware
 from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder
 from tests.helpers import CPU, FP32, random_passages, tiny_model
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
 @pytest.mark.parametrize("kind", ["bert", "deberta-v2", "modernbert"])
 @pytest.mark.parametrize("precision, within", [("fp32", 1e-5), ("bf16", 0.01)])
 def test_packed_weights_give_the_plain_models_probabilities(tmp_path, monkeypatch, kind, precision, within):
-    if precision == "bf16" and not has_bf16(CPU):
-        pytest.skip("this processor has no bf16")
+    if precision == "bf16" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("oneDNN has no bf16 on this processor, not even emulated")
+    monkeypatch.setattr(prepared, "has_bf16", lambda device: True)
     monkeypatch.setattr(kernels, "AS_CONVOLUTION", True)
     model, hardware = load_encoder(tiny_model(tmp_path, kind, positions=300), 3, 0), Hardware(CPU, precision)
     documents = [random_passages([5, 40]), random_passages([260])]
