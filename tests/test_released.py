@@ -72,7 +72,7 @@ def test_a_format_1_checkpoint_still_opens_and_predicts_the_same(run, tmp_path, 
     data = ["--data", FORMAT_1 / "data.jsonl", "--split", "test", "--device", "cpu", "--precision", "fp32"]
     outputs = ["--predictions", tmp_path / "p.jsonl", "--report", tmp_path / "r.html"]
     found = run("eval", FORMAT_1 / "checkpoint", *data, *outputs, "--json")
-    assert_holds(json.loads(found.out), stored(FORMAT_1 / "metrics.json"))
+    assert_holds(json.loads(found.out), stored(FORMAT_1 / "metrics.json") | {"intervals": {}})  # too few texts for any
     assert_holds(read_jsonl(tmp_path / "p.jsonl"), read_jsonl(FORMAT_1 / "predictions.jsonl"))
 
 
