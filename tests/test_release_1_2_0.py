@@ -51,11 +51,13 @@ def test_an_unfinished_labelling_ends_as_the_unbroken_one(run):
 def test_a_filled_sheet_gives_its_votes():
     """Release 1.2.0 counted second votes that only some rows have, and weighed a model that may have seen the sheet."""
     found, sheet = stance.shares("labelled.csv", "outlet", checked="check.csv"), read_csv("check.csv")
-    outlet_of = {row["text"]: row["outlet"] for row in read_csv("labelled.csv")}
+    labelled = read_csv("labelled.csv")
+    for row in sheet:  # its key ends with which copy of its text it is
+        row["outlet"] = [own["outlet"] for own in labelled if own["text"] == row["text"]][int(row["row"][-1]) - 1]
     for item, stored in zip(found, json.loads(Path("shares.json").read_text()), strict=True):
         for key in ("query", "group", "label", "documents", "checked", "model_share"):
             assert item[key] == stored[key]
-        votes = [row["vote1"] for row in sheet if outlet_of[row["text"]] == item["group"]["outlet"]]
+        votes = [row["vote1"] for row in sheet if row["outlet"] == item["group"]["outlet"]]
         assert item["share"] == pytest.approx(votes.count(item["label"]) / len(votes))
     assert sum(stance.audit("check.csv")["votes"].values()) == 75
 

@@ -88,7 +88,8 @@ def run_eval(
     else:
         found = Counter(prediction.label for prediction in evaluation.predictions.values())
         predicted = {label: found[label] for label in in_reading_order(evaluation.record["labels"]) if found[label]}
-        say(f"No votes to score against. Predicted: {counted(predicted)}.")
+        unseen = " on new texts" if evaluation.selection.seen else ""
+        say(f"No votes{unseen} to score against. Predicted: {counted(predicted)}.")
     return 0
 
 

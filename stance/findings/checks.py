@@ -1,17 +1,20 @@
 """Sheets, or votes in the corpus itself -> the rows that are known to be a random sample, and the votes on them."""
 
+import re
 from collections.abc import Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from stance.data.formats.own_sheet import DRAWN_BY, FRAME, row_key
+from stance.data.formats.cells import plain
+from stance.data.formats.marks import digest
+from stance.data.formats.own_sheet import DRAWN_BY, row_key, turn_of
 from stance.errors import InputError, listed
 from stance.findings.columns import crossed, parse_term
 from stance.findings.design import Batch, Design, design_of
 from stance.findings.frames import Frame, draw_again, lacking_columns, lots_of
-from stance.findings.opening import Opened
+from stance.findings.opening import Ballots, Opened
 from stance.findings.votes import Votes, votes_in_the_file
 from stance.scoring.prevalence import rows_in
 from stance.scoring.sampling import LEAST_CHECKED, sampling_gap, stratified_sample
@@ -28,12 +31,8 @@ class Checks(NamedTuple):
 
 
 def checks_in_sheets(opened: Opened, date_format: str | None) -> Checks:
-    """A row gets the votes of all its sheets. The fullest one's come first: a second coder may have picked rows."""
-    votes: Votes = {}
-    for own in sorted(opened.sheet_votes, key=len, reverse=True):
-        for row, given in own.items():
-            votes.setdefault(row, []).extend(given)
     frames = sorted({frame for sheet in opened.sheets for frame in sheet.frames}, key=repr)
+    votes = votes_in_order(opened, frames[0].seed if frames else 0)
     cautions = [
         f"A sheet was drawn by the column {listed(lacking)}, which is gone. Put it back"
         for frame in frames
@@ -52,28 +51,44 @@ def checks_in_sheets(opened: Opened, date_format: str | None) -> Checks:
     return Checks(votes, design, frames, cautions + gap_cautions(opened, gaps))
 
 
+def votes_in_order(opened: Opened, seed: int) -> Votes:
+    """A row's votes from all its sheets: those under vote1 first, then vote2, and so on.
+
+    Among columns of one number, or of names, a checker's is known by the rows that it passes over, and comes later.
+    """
+    turns = {}
+    for sheet, places in zip(opened.sheets, opened.places, strict=True):
+        for row, key, frame in zip(places, sheet.keys, sheet.line_frames, strict=True):
+            turns[row] = repr(frame), turn_of(int(digest(seed, row_key(key.text, key.copy)), 16))
+    voted = {row for ballots in opened.ballots for row in ballots.votes}
+    place_of = {row: place for place, row in enumerate(sorted(voted, key=turns.__getitem__))}
+
+    def rank(ballots: Ballots) -> tuple[int, float, int]:
+        number, places = re.fullmatch(r"vote(\d+)", plain(ballots.column)), [place_of[row] for row in ballots.votes]
+        share_passed_over = 1 - len(places) / (max(places) - min(places) + 1)
+        return int(number[1]) if number else 1, share_passed_over, -len(places)
+
+    votes: Votes = {}
+    for ballots in sorted((ballots for ballots in opened.ballots if ballots.votes), key=rank):
+        for row, given in ballots.votes.items():
+            votes.setdefault(row, []).extend(given)
+    return votes
+
+
 def batch_of(frame: Frame, opened: Opened, lots: np.ndarray, date_format: str | None) -> Batch:
-    """Lines with no frame speak for a draw that has no vote on its own, as when it was drawn again for its frame."""
-    checksums: set[str] = set()
-    on_lines, voted, voted_without_frame = [], set[int](), set[int]()
-    for sheet, places, votes in zip(opened.sheets, opened.places, opened.sheet_votes, strict=True):
+    checksums, on_lines, voted = set[str](), [], set[int]()
+    for number, (sheet, places) in enumerate(zip(opened.sheets, opened.places, strict=True)):
         checksums |= sheet.frames.get(frame, set())
         own = [row for row, of in zip(places, sheet.line_frames, strict=True) if row is not None and of == frame]
         on_lines += own
-        voted |= votes.keys() & own
-        voted_without_frame |= votes.keys() & {row for row, of in zip(places, sheet.line_frames, strict=True) if not of}
+        voted |= opened.voted_in(number).intersection(own)
     stratum, cutoff = draw_again(frame, checksums, opened.rows, lots, date_format)
-    return Batch(stratum, cutoff / 2.0**64, (stratum >= 0) & (lots <= cutoff), on_lines, voted or voted_without_frame)
+    return Batch(stratum, cutoff / 2.0**64, (stratum >= 0) & (lots <= cutoff), on_lines, voted)
 
 
 def assumed_design(opened: Opened, date_format: str | None) -> Design:
     """Release 1.2.0's sheets have no frame. They were drawn at random within each `drawn_by`, in their lines' order."""
     rows, sheets = opened.rows, opened.sheets
-    if lost := [sheet.table.name for sheet in sheets if sheet.keys and not sheet.has_old_keys]:
-        raise InputError(
-            f"{lost[0]} has lost its column {FRAME!r}, so nothing shows which rows it is a sample of. Draw again as "
-            "before, into a new file, and give that blank sheet after --checked too"
-        )
     drawings = {by for sheet in sheets for by in sheet.drawn_by} or {()}
     if len(drawings) > 1:
         raise InputError(
@@ -87,7 +102,8 @@ def assumed_design(opened: Opened, date_format: str | None) -> Design:
     strata = crossed([rows.values_of(term, every, date_format) if term else rows.query for term in terms], len(rows))
 
     taken, is_finished = set[int | None](), True
-    for places, votes in zip(opened.places, opened.sheet_votes, strict=True):
+    for number, places in enumerate(opened.places):
+        votes = opened.voted_in(number)
         end = max((line for line, row in enumerate(places, 1) if row in votes), default=0)
         taken.update(places[:end])
         is_finished &= end == len(places)
@@ -158,6 +174,11 @@ def checks_in_corpus(opened: Opened, is_random: bool, predictions: np.ndarray) -
             "the draw command"
         )
         is_voted[own] = False
+    if gaps := [row + 1 for row, given in votes.items() if is_voted[row] and not given]:
+        cautions.append(
+            f"The votes on {len(gaps):,} rows are mapped to nothing. They may be the hard ones, so the intervals are "
+            f"widened to hold any votes that they could have had: rows {listed(gaps, MOST_NAMED, width=400)}"
+        )
     return Checks(votes, design_within(queries, kept, np.flatnonzero(is_voted).tolist()), [], cautions)
 
 

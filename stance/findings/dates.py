@@ -11,7 +11,7 @@ from stance.errors import InputError, listed
 DAY_ZERO = {"spreadsheet": date(1899, 12, 30), "stata": date(1960, 1, 1)}  # these two count days
 LAST_STATA_DAY = 27_394  # the end of 2034 there, and of 1974 in a spreadsheet
 DAY_COUNT = re.compile(r"([1-7]\d{4})([.,]\d+)?")
-UNIX_TIME = re.compile(r"(\d{9,10})(\d{3})?(\.\d+)?")  # seconds, or milliseconds
+UNIX_TIME = re.compile(r"(\d{9}|\d{10}|\d{13})(\.\d+)?")  # seconds, or milliseconds
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(MONTHS, 1) for length in (3, 4, 9)}
 
@@ -68,8 +68,9 @@ def as_date(cell: str, period: str, date_format: str | None, counted_by: str) ->
             return datetime.strptime(cell, date_format).date()
     if DAY_COUNT.fullmatch(cell) or (counted_by == "stata" and re.fullmatch(r"\d{1,4}", cell)):
         return DAY_ZERO[counted_by] + timedelta(int(cell[:5]))
-    if seconds := UNIX_TIME.fullmatch(cell):
-        return date(1970, 1, 1) + timedelta(seconds=int(seconds[1]))
+    if count := UNIX_TIME.fullmatch(cell):
+        day = date(1970, 1, 1) + timedelta(seconds=int(count[1][:10]))
+        return day if day.year <= date.today().year + 1 else None  # 2020011309 is a date and an hour
     is_year = re.fullmatch(YEAR, cell) and period in ("year", "trend")
     with suppress(ValueError):
         return datetime.fromisoformat(cell + ("-01-01" if is_year else "-01" if len(cell) == 7 else "")).date()

@@ -10,8 +10,9 @@ import numpy as np
 
 from stance.console import note
 from stance.data.formats.columns import names_of, refuse
+from stance.data.formats.guards import MISSING
 from stance.data.formats.marks import CELL_CHARACTERS
-from stance.data.formats.own_sheet import row_key, turn_of
+from stance.data.formats.own_sheet import CHOICES, cells_of, row_key, turn_of
 from stance.data.writing import output_file, write_rows
 from stance.errors import InputError, warn
 from stance.findings.columns import case_cautions
@@ -55,7 +56,8 @@ def draw_sheet(
     draw = draw_of(frame, rows, lots, rows.is_usable)
     is_drawn = (draw.stratum >= 0) & (lots <= draw.cutoff)
     is_new = is_drawn.copy()
-    for places, _ in zip(opened.places, opened.sheet_votes, strict=True):  # a spoilt sheet is refused here too
+    for number, places in enumerate(opened.places):
+        opened.voted_in(number)  # which refuses a spoilt sheet
         is_new[[row for row in places if row is not None]] = False
     if not is_new.any():
         whole = is_drawn.sum() == len(opened.kept)
@@ -76,12 +78,16 @@ def draw_sheet(
         warn(f"{cut:,} texts are cut to {CELL_CHARACTERS:,} characters in the sheet, to fit a spreadsheet's cell")
     query_name = ["query"] if layout.query_column is None else names_of(layout.table, [layout.query_column])
     drawn_by = ([] if layout.pools_queries else query_name) + [term.name for term in opened.terms]
+    offered = [cell for sheet in opened.sheets for cell in cells_of(sheet.table, CHOICES) if cell not in ("", *MISSING)]
+    choices = (
+        list(labels) or rows.labels or (offered[0].split(" / ") if offered else own_labels(rows, opened.settings)[:30])
+    )
     return [
         sheet_row(
             row_key(int(rows.texts[row]), int(opened.copies[row])),
             rows.query.values[rows.query.codes[row]],
             texts[row],
-            list(labels) or rows.labels or own_labels(rows, opened.settings)[:30],
+            choices,
             drawn_by,
             frame_cell(frame, draw.checksums[draw.stratum[row]]),
         )

@@ -1,5 +1,6 @@
 """A column of numbers, as people and programs write them -> floats. What could be read two ways is refused."""
 
+import glob
 import math
 import re
 import shlex
@@ -14,8 +15,8 @@ NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
-CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹]|USD|EUR|GBP|CHF) ?"
-UNIT = r"[%$€£¥₹]|(?!(?:st|nd|rd|th|s)$)[^\W\d]{1,7}"  # 1st and 1990s are names
+CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹]|USD|EUR|GBP|CHF|Rs\.?) ?"
+UNIT = r"[%$€£¥₹]|(?!(?:st|nd|rd|th|s)$)[^\W\d]+\+?(?: [^\W\d]+)?"  # 1st and 1990s are names
 WITH_UNIT = re.compile(rf"([+\-−]?)({CURRENCY}|)([+\-−]?\d[\d.,' ]*?) ?({UNIT}|)")
 
 
@@ -43,16 +44,16 @@ def read_numbers(term: Term, column: Column, decimal: str | None) -> dict[str, f
         if 2 * len(names) > len(cells) and 2 * column.where(names.__contains__).sum() > column.where(bool).sum():
             return None
         as_categories = f"for categories, give the reference, as in {shlex.quote(f'{term.name}={cells[0]}')}"
-        if names:
+        if names and not re.search(r"\d", min(names)):
             raise InputError(
                 f"the column {term.name!r} holds numbers, and {listed(sorted(names), 3)}. Leave those rows out with "
-                f"--skip {shlex.quote(f'{term.source}={min(names)}')}; or, {as_categories}"
+                f"--skip {shlex.quote(f'{term.source}={glob.escape(min(names))}')}; or, {as_categories}"
             )
         units = {(parts[2].strip(), parts[4]) for parts in with_units.values()}
-        if len(units) > 1 or len(words) < len(cells) or min(units)[1].isalpha():
+        if names or len(units) > 1 or len(words) < len(cells) or min(units)[1][:1].isalpha():
             raise InputError(
-                f"the column {term.name!r} holds numbers with units, such as {listed(words, 3)}. Save them as plain "
-                f"numbers of one unit; or, {as_categories}"
+                f"the column {term.name!r} holds numbers with units or signs, such as "
+                f"{listed(sorted(names) or words, 3)}. Save them as plain numbers of one unit; or, {as_categories}"
             )
         bare = {cell: parts[1] + parts[3] for cell, parts in with_units.items()}  # all in per cent, or one currency
     return dict(zip(bare, with_one_mark(list(bare.values()), term.name, decimal), strict=True))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,14 @@ from stance.findings.sheets import Sheet, read_sheets
 from stance.findings.votes import Votes, own_query_source, sheet_votes, vote_sources
 
 UNREAD = (UNDECODABLE, "broken-quote", "too-many-cells", "broken-json", "unreadable")  # such a row has a text
+
+
+class Ballots(NamedTuple):
+    """One column of one sheet."""
+
+    sheet: int
+    column: str
+    votes: Votes  # by row
 
 
 @dataclass(frozen=True)
@@ -71,15 +80,21 @@ class Opened:
         return found
 
     @cached_property
-    def sheet_votes(self) -> list[Votes]:
-        """For each sheet, by row."""
-        found: list[Votes] = []
-        for sheet, places in zip(self.sheets, self.places, strict=True):
-            found.append({})
-            for line, given in sheet_votes(sheet, self.rows.labels, self.settings, self.rows.layout.predicted).items():
-                if (row := places[line]) is not None:
-                    found[-1].setdefault(row, []).extend(given)
+    def ballots(self) -> list[Ballots]:
+        found = []
+        for number, (sheet, places) in enumerate(zip(self.sheets, self.places, strict=True)):
+            for name, by_line in sheet_votes(
+                sheet, self.rows.labels, self.settings, self.rows.layout.predicted
+            ).items():
+                by_row: Votes = {}
+                for line, given in by_line.items():
+                    if given and (row := places[line]) is not None:
+                        by_row.setdefault(row, []).extend(given)
+                found.append(Ballots(number, name, by_row))
         return found
+
+    def voted_in(self, sheet: int) -> set[int]:
+        return {row for ballots in self.ballots if ballots.sheet == sheet for row in ballots.votes}
 
     def values_of(self, term: Term, date_format: str | None) -> Column:
         """In the rows that count."""

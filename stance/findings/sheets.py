@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from stance.config import Reading
 from stance.data.formats.cells import as_list, as_text, plain
 from stance.data.formats.columns import called, known_names
+from stance.data.formats.copied_votes import each_vote_once
 from stance.data.formats.guards import MISSING
 from stance.data.formats.marks import CELL_CHARACTERS, text_mark
 from stance.data.formats.memory import table_from_memory
-from stance.data.formats.own_sheet import CHOICES, DRAWN_BY, FRAME, KEY, Key, cells_of, each_vote_once, key_in
+from stance.data.formats.own_sheet import CHOICES, DRAWN_BY, FRAME, KEY, Key, cells_of, key_in
 from stance.data.formats.rows import Table
 from stance.data.formats.tables import read_table
 from stance.errors import InputError, listed
@@ -53,7 +54,19 @@ def read_sheets(checked: Sequence[object], settings: Reading) -> list[Sheet]:
     sheets = list(map(as_sheet, tables))
     if len(seeds := {frame.seed for sheet in sheets for frame in sheet.frames}) > 1:
         raise InputError(f"the sheets were drawn with the seeds {listed(sorted(seeds))}. Give those of one seed")
-    return sheets
+    frame_of = {key: frame for s in sheets for key, frame in zip(s.keys, s.line_frames, strict=True) if frame}
+    return [with_every_frame(sheet, frame_of) for sheet in sheets]
+
+
+def with_every_frame(sheet: Sheet, frame_of: dict[Key, Frame]) -> Sheet:
+    """A line that has lost its frame takes that of its copy in another sheet. Release 1.2.0's never had one."""
+    line_frames = [frame or frame_of.get(key) for key, frame in zip(sheet.keys, sheet.line_frames, strict=True)]
+    if any(key.check and not frame for key, frame in zip(sheet.keys, line_frames, strict=True)):
+        raise InputError(
+            f"{sheet.table.name} has lost its column {FRAME!r}, so nothing shows which rows it is a sample of. Draw "
+            "again as before, into a new file, and give that blank sheet after --checked too"
+        )
+    return replace(sheet, line_frames=line_frames)
 
 
 def sheet_table(given: object, settings: Reading) -> Table:

@@ -17,11 +17,12 @@ from stance.data.formats.columns import (
     flagged_names,
     named,
     names_of,
+    refuse,
     usual_role,
     usually,
 )
 from stance.data.formats.guards import MISSING, from_cell
-from stance.data.formats.own_sheet import CHOICES, cells_of, vote_columns
+from stance.data.formats.own_sheet import CHOICES, as_plain_table, cells_of, vote_columns
 from stance.data.formats.platforms import platform_of
 from stance.data.formats.reading import read_rows
 from stance.data.formats.rows import Line, Source, Table
@@ -35,7 +36,10 @@ Votes = dict[int, list[list[str]]]  # a line's place, or a row's -> its votes in
 
 
 def votes_in(table: Table, labels: list[str] | None, settings: Reading) -> Votes:
-    """They are found as in any file; no other column has a role. With no `labels`, any is taken."""
+    """They are found as in any file; no other column has a role. With no `labels`, any is taken.
+
+    A line whose votes are all mapped to nothing has an empty list.
+    """
     idle = {i for i, name in enumerate(table.header) if usual_role(name) not in (None, "annotator")}
     lines = [line._replace(number=place) for place, line in enumerate(table.lines)]
     table = replace(table, lines=lines, hidden=table.hidden | idle)
@@ -51,14 +55,7 @@ def votes_in(table: Table, labels: list[str] | None, settings: Reading) -> Votes
         join=None,
     )
     source = read_rows(table, own) if lines else Source([], {})
-    if lines and (
-        lacking := set(settings.machines or []) - {vote.machine for row in source.rows for vote in row.machine_votes}
-    ):
-        note(f"{table.name}: no answer is by {listed(sorted(lacking))}, of --machines")
-    for roles in source.columns.values():
-        if columns := roles.get("votes") or roles.get("counts"):
-            note(f"{table.name}: votes = {listed(columns)}")
-
+    voted = {row.line for row in source.rows if row.votes}
     known, found = set(map(as_label, labels or [])), {}
     for row in relabel(source.rows, own)[0]:
         given = [[spell(from_cell(label)) for label in vote.labels] for vote in row.votes]
@@ -67,24 +64,34 @@ def votes_in(table: Table, labels: list[str] | None, settings: Reading) -> Votes
                 f"{row.where}: the vote {listed(unknown)} is none of the model's labels, {listed(labels)}. Correct it, "
                 "or give --map-labels OLD=NEW. If that column holds no votes, name it in --ignore-columns"
             )
-        if given and row.line is not None:
+        if row.line in voted and row.line is not None:
             found[row.line] = given
     return found
 
 
-def sheet_votes(sheet: Sheet, labels: list[str], settings: Reading, predicted: str | None) -> Votes:
-    """Of the columns that the flags name, each sheet may have its own."""
+def sheet_votes(sheet: Sheet, labels: list[str], settings: Reading, predicted: str | None) -> dict[str, Votes]:
+    """For each of its columns of votes. Of those that the flags name, each sheet may have its own."""
     table = sheet.table
-    ignored = named(table, [*(settings.ignore_columns or []), *filter(None, [predicted])], "ignored", required=False)
-    if settings.vote_columns:
-        own = names_of(table, vote_columns(table, settings))
-        settings = replace(settings, vote_columns=own or settings.vote_columns)
+    not_people = [*(settings.ignore_columns or []), *(settings.machines or []), *filter(None, [predicted])]
+    table = replace(table, hidden=frozenset(named(table, not_people, "ignored", required=False)))
+    if settings.vote_columns and not vote_columns(table, settings):
+        refuse(table, f"there is no column {listed(settings.vote_columns)}", "votes", ", for each sheet")
     if labels and not set(cells_of(table, CHOICES)) - {"", *MISSING}:  # by which a column is known to hold labels
-        table = replace(
-            table, header=["" if i in called(table, CHOICES) else name for i, name in enumerate(table.header)]
-        )
-        table = table.widened([CHOICES], ([" / ".join(labels)] for _ in table.lines))
-    return votes_in(replace(table, hidden=frozenset(ignored)), labels, settings)
+        header = ["" if i in called(table, CHOICES) else name for i, name in enumerate(table.header)]
+        table = replace(table, header=header).widened([CHOICES], ([" / ".join(labels)] for _ in table.lines))
+    table, settings = as_plain_table(table, settings)
+    counts = named(table, settings.count_columns or [], "counts")
+    columns = counts or [column for column in vote_columns(table, settings) if column not in table.hidden]
+    note(f"{table.name}: votes = {listed(names_of(table, columns))}")
+
+    signers = [i for i, name in enumerate(table.header) if settings.machines and usual_role(name) == "annotator"]
+    found = {}
+    for own in [counts] if counts else [[column] for column in columns]:
+        names, cells = names_of(table, own + signers), zip(*map(table.column, own + signers), strict=True)
+        lines = [line._replace(cells=list(row)) for line, row in zip(table.lines, cells, strict=True)]
+        reading = replace(settings, vote_columns=None if counts else names[:1], columns_are_annotators=False)
+        found[names[0]] = votes_in(Table(table.name, names, lines), labels, replace(reading, annotator_column=None))
+    return found
 
 
 def vote_sources(layout: Layout, settings: Reading) -> list[str]:
@@ -131,6 +138,7 @@ def votes_in_the_file(
     is_voted = np.isin(kinds, list(by_kind))
     if not by_kind:
         return {}, []
+    note(f"{layout.table.name}: votes are read from {listed(names)}")
 
     is_lone = [plain(name) for name in names] in (["label"], ["stance"])
     if is_lone and not are_named and is_voted.mean() > 0.9:

@@ -11,7 +11,7 @@ from stance.errors import warn
 from stance.prediction.outcomes import Evaluation, bootstrap_groups, guesses_for, outcomes_of, score
 from stance.prediction.predictor import Predictor
 from stance.prediction.selection import Selection
-from stance.prediction.warnings import drop_weak_intervals, warn_of_new_annotators, warn_of_new_queries
+from stance.prediction.warnings import warn_of_new_annotators, warn_of_new_queries, weak_intervals
 from stance.runs.record import query_votes
 from stance.scoring.references import Guesses
 
@@ -43,7 +43,10 @@ def evaluate_selection(predictor: Predictor, selection: Selection) -> Evaluation
     scores["seen"] = len(selection.seen)
     if settings.learns_annotators:
         warn_of_new_annotators(voted, predictor.departures)
-    drop_weak_intervals(scores, bootstrap_groups(voted, settings.split_by), settings.split_by)
+    weak, cause = weak_intervals(scores, bootstrap_groups(voted, settings.split_by), settings.split_by)
+    if weak:
+        scores["intervals"] |= dict.fromkeys(weak)
+        warn(f"{cause}. They would be too narrow, and are not given")
     return Evaluation(record, settings, selection, predictions, scores)
 
 
@@ -74,7 +77,7 @@ def without_seen(predictor: Predictor, selection: Selection) -> Selection:
         is_same = corpus.fingerprint == record["data"]["fingerprint"]
         ids |= {d.id if is_same else d.key for d in selection.voted} & set(record["splits"]["val"])
     if ids:
-        warn(f"not scored: {len(ids):,} of {len(selection.voted):,} documents, which the model has learnt from")
+        warn(f"not scored: {len(ids):,} of {len(selection.voted):,} documents, whose texts the model has learnt from")
     return replace(selection, seen=frozenset(ids))
 
 

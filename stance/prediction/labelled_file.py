@@ -17,12 +17,12 @@ from typing import NotRequired, TypedDict, cast
 from stance import __version__
 from stance.console import note, progress_bar
 from stance.data.formats.cells import plain
-from stance.data.formats.columns import NUMBERED, ONE_VOTE, VOTE_LISTS
+from stance.data.formats.columns import NUMBERED
 from stance.data.formats.guards import from_cell
 from stance.data.formats.marks import digest
 from stance.data.formats.tables import open_stream
 from stance.data.writing import columns_of, encoded_row, is_as_written, opening_of, receipt_of
-from stance.errors import InputError, warn
+from stance.errors import InputError, listed, warn
 from stance.files import contents, locked, read_json, sha256_of, write_json
 from stance.options import LabelOptions
 from stance.prediction.labelling import Block, LabelledRow, Labeller
@@ -95,11 +95,11 @@ def read_written(path: Path) -> Written | None:
 
 
 def holds_labels(path: Path) -> bool:
-    """If it has been edited, it must still end with our columns, and have none for votes."""
+    """If it has been edited, it must still end with our columns, and have none such as vote1, to type in."""
     columns = list(map(plain, columns_of(path)))
     if not (columns and re.fullmatch("(stance)*(reason|seen)", columns[-1])):
         return False
-    has_votes = any(NUMBERED.fullmatch(name) or name in VOTE_LISTS | ONE_VOTE for name in columns)
+    has_votes = any(map(NUMBERED.fullmatch, columns))
     return any(name.endswith("predicted") for name in columns) and (not has_votes or is_as_written(path))
 
 
@@ -115,6 +115,10 @@ class LabelledFile:
             changes = ["it was edited since it was labelled, or something else wrote it"]
             if made and made.get("sha256") == sha256_of(self.out):
                 changes = job_differences(made["job"], job)
+            elif added := set(columns_of(self.out)) - set(self.columns):
+                raise InputError(
+                    f"{self.out} exists, and its {listed(sorted(added))} would be lost. Give another --out"
+                )
             if made and not changes:
                 if not (self.folder / ROWS).exists():  # a kill came just before the last act
                     (self.folder / PROGRESS).unlink(missing_ok=True)

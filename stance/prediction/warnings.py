@@ -48,20 +48,18 @@ def warn_of_new_queries(record: WorkRecord, documents: list[Document], known: Co
         )
 
 
-def drop_weak_intervals(scores: Scores, groups: list[str], split_by: str) -> None:
-    """A bootstrap knows only the sample: six right answers in six would get the interval 100 to 100."""
-    count, intervals = len(set(groups)), scores["intervals"]
-    rare = rare_labels({label: found["n"] for label, found in scores["per_class"].items() if found["n"]})
+def weak_intervals(scores: Scores, groups: list[str], split_by: str) -> tuple[list[str], str]:
+    """The figures whose intervals are too narrow, and why: six right answers in six get the interval 100 to 100."""
+    count = len(set(groups))
     if 0 < count < FEW_GROUPS:
-        intervals |= dict.fromkeys(intervals)
         unit = "queries" if split_by == "query" else "texts"
-        warn(f"there are no intervals, as they would rest on only {count} {unit}, and need {FEW_GROUPS}")
-    elif rare:
-        intervals |= dict.fromkeys(["precision", "recall", "f1"])
-        warn(
-            f"precision, recall and F1 have no intervals, as these labels are too rare: {listed(rare)}, the majority "
-            f"of at most {max(rare.values())} documents. Score more, or merge labels"
+        return list(scores["intervals"]), f"the intervals rest on only {count} {unit}, and need {FEW_GROUPS}"
+    if rare := rare_labels({label: found["n"] for label, found in scores["per_class"].items() if found["n"]}):
+        return ["precision", "recall", "f1"], (
+            f"too rare for the intervals of precision, recall and F1: {listed(rare)}, the majority of at most "
+            f"{max(rare.values())} documents"
         )
+    return [], ""
 
 
 def warn_of_new_annotators(documents: list[Document], known: Collection[str]) -> None:

@@ -11,9 +11,9 @@ from stance.config import SAMPLE_PRESET, SPLITS, Settings, shared_approach, spel
 from stance.data.cleaning import Corpus
 from stance.data.documents import vote_counts
 from stance.data.splits import Splits
-from stance.errors import InputError
+from stance.errors import InputError, warn
 from stance.prediction.outcomes import bootstrap_groups
-from stance.prediction.warnings import warn_of_weak_intervals
+from stance.prediction.warnings import weak_intervals
 from stance.scoring.metrics import defined
 from stance.scoring.references import Figures, figures_of
 from stance.studies.comparisons import Trial, all_comparisons
@@ -77,7 +77,8 @@ def gather(
             )
         )
     groups = bootstrap_groups(documents, shared.split_by)
-    warn_of_weak_intervals(scored[0]["metrics"], groups, shared.split_by)
+    if cause := weak_intervals(scored[0]["metrics"], groups, shared.split_by)[1]:
+        warn(f"{cause}. Expect them to be too narrow")
     shared = replace(shared, splitter=study["splitter"])
     search = [
         SearchedRun(**run.keys, fold=run.fold, val_loss=loss, command=train_command(run, shared, stored[run]))

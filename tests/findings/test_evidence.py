@@ -87,11 +87,53 @@ def test_a_column_that_was_copied_into_another_sheet_counts_once(corpus, copied_
     assert stance.audit("coders")["votes"] == stance.audit(both)["votes"]
 
 
-def test_a_second_coders_own_sheet_comes_after_the_first_in_whatever_order_they_are_given(corpus, capsys):
+@pytest.mark.parametrize("column", ["vote1", "vote2"])
+def test_a_checkers_votes_come_last_however_the_work_was_shared(corpus, capsys, column):
+    sheet = corpus.sheet()
+    expected = stance.shares(corpus.rows, checked=sheet)
+    parts = [[row if n // 15 == part else row | {"vote1": ""} for n, row in enumerate(sheet)] for part in range(10)]
+    checker = [row | {"vote1": "", column: "no"} for row in sheet if row["vote1"] == "yes"]
+    assert len(checker) > 15 and stance.shares(corpus.rows, checked=[checker, *parts]) == expected
+    assert f"{len(checker)} further votes are passed over" in capsys.readouterr().err
+    by_name = [row | {"ben": "no" if row["vote1"] == "yes" else "", "ann": row["vote1"]} for row in sheet]
+    assert stance.shares(corpus.rows, checked=by_name, vote_columns=["ben", "ann"]) == expected
+
+
+def test_copied_votes_count_once_when_corrected_stacked_or_in_parts(corpus):
     first = corpus.sheet()
-    second = [row | {"vote1": "no" if row["vote1"] == "yes" else ""} for row in first]
-    assert stance.shares(corpus.rows, checked=[second, first]) == stance.shares(corpus.rows, checked=first)
-    assert f"{sum(bool(row['vote1']) for row in second)} further votes are passed over" in capsys.readouterr().err
+    both = [row | {"vote2": "yes"} for row in first]
+    before = [both[0] | {"vote1": "no" if both[0]["vote1"] == "yes" else "yes"}, *both[1:]]
+    for sheets in ([before, first], first + both, [both, first[:70], first[70:]]):
+        assert stance.shares(corpus.rows, checked=sheets) == stance.shares(corpus.rows, checked=both)
+    assert stance.audit(first + both)["votes"] == stance.audit(both)["votes"]
+
+
+def test_a_sheet_may_say_who_voted(corpus):
+    sheet = corpus.sheet()
+    signed = [row | {"coder": "Ann"} for row in sheet]
+    assert stance.shares(corpus.rows, checked=signed) == stance.shares(corpus.rows, checked=sheet)
+    assert list(stance.audit(signed)["annotators"]) == ["Ann"]
+
+
+def test_a_sheet_that_has_lost_its_frame_takes_a_copys_or_is_refused(corpus):
+    first = corpus.sheet(60)
+    second = corpus.sheet(120, checked=first)
+    bare, begun = pd.DataFrame(second).drop(columns="frame"), corpus.sheet(120, done=5, checked=first)
+    with pytest.raises(InputError, match="lost its column 'frame'"):
+        stance.shares(corpus.rows, checked=[first, bare])
+    assert stance.shares(corpus.rows, checked=[first, bare, begun]) == stance.shares(
+        corpus.rows, checked=[first, second]
+    )
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_votes_in_the_corpus_that_are_mapped_to_nothing_are_gaps(corpus, warned, every):
+    votes = [
+        "unsure" if corpus.vote(row) == "yes" and n % 4 == 0 else corpus.vote(row) for n, row in enumerate(corpus.rows)
+    ]
+    rows = [row | {"vote1": "" if n % every else votes[n]} for n, row in enumerate(corpus.rows)]
+    low, high = stance.shares(rows, map_labels="unsure=", random_sample=every > 1)[1]["interval"]
+    assert low < corpus.truth() <= high + 1e-12 and "mapped to nothing" in warned()
 
 
 def test_rows_below_the_last_vote_may_stay_blank_or_be_deleted_and_sorted(corpus, warned):

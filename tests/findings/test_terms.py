@@ -66,6 +66,10 @@ def test_a_column_of_numbers_has_one_reading(cells, decimal, numbers):
         (["1,5", "2.5", "7"], None, "one decimal mark"),
         (["1.4K", "2M", "3.5K"], None, "units"),
         (["5 km", "7 km", "9 km"], None, "units"),
+        (["5 comments", "1.5K views", "9 comments"], None, "units"),
+        (["1.2K+", "5", "7"], None, "units"),
+        (["$5", "($3)", "$7"], None, "units"),
+        (["1", "2", "?"], None, r"--skip 'x=\[\?\]'"),
         (["42%", "0.5", "7%"], None, "units"),
         (["$5", "€7", "$9"], None, "units"),
         (["1", "2", "3", *["unknown"] * 9], None, "--skip x=unknown"),
@@ -116,7 +120,12 @@ def test_dates_that_have_two_readings_are_refused_until_the_flag_says_which():
     assert months(["03/04/2023 10:00"], date_format="%m/%d/%Y") == ["2023-03"]
     assert months([23130], date_format="spreadsheet") == ["1963-04"]
     assert months([1682899200], date_format="%s") == ["2023-05"]
-    for cells, words in [(["13/04/2023", "4/13/2023"], "Spell them alike"), (["31/02/2023"], "is no date")]:
+    for cells, words in [
+        (["13/04/2023", "4/13/2023"], "Spell them alike"),
+        (["31/02/2023"], "is no date"),
+        ([202001130930], "is no date"),
+        ([2100011309], "is no date"),
+    ]:
         with pytest.raises(InputError, match=words):
             months(cells)
     with pytest.raises(InputError, match="has no month"):
@@ -138,7 +147,9 @@ def test_na_is_no_cluster_and_no_group_of_its_own(warned):
     assert [item["documents"] for item in stance.shares(rows, "x") if not item["group"]["x"]] == [9, 9]
 
 
-@pytest.mark.parametrize("cells", [["1.23457E+18", "1,23456E+18"], [1.23457e18, 1.23456e18]])
+@pytest.mark.parametrize(
+    "cells", [["1.23457E+18", "1,23456E+18"], ["1.23457e+18", "1.23456e+18"], [1.23457e18, 1.23456e18]]
+)
 def test_rounded_ids_are_refused_wherever_they_tell_things_apart(cells):
     rows = pd.DataFrame(corpus(cells))
     for call in [

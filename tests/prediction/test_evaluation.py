@@ -39,7 +39,7 @@ def test_a_checkpoint_holds_no_text_can_be_moved_and_needs_no_network(checkpoint
     ]
     assert not any(row["text"][:20].encode() in content for row in tiny_rows() for content in files.values())
     assert run("eval", moved, "--json").out == run("eval", checkpoint, "--json").out
-    assert list(json.loads(run("eval", moved, "--json").out)) == KEYS.split()
+    assert list(json.loads(run("eval", moved, "--json").out)) == [*KEYS.split(), "seen"]
 
 
 def test_predictions_have_their_chunks_and_pool_as_documented(checkpoint, run, tmp_path):
@@ -68,7 +68,7 @@ def test_eval_refuses_missing_or_changed_data_and_takes_a_moved_copy(model, run,
     assert run("eval", out, "--json", "--data", moved, "--split", "test").out == scores
     write_jsonl(data, [tiny_rows()[0] | {"votes": ["pro"]}, *tiny_rows()[1:]])
     assert "have changed" in refused("eval", out)
-    assert "28 of these 40 documents were trained on" in run("eval", out, "--data", moved).err
+    assert "not scored: 34 of 40 documents" in run("eval", out, "--data", moved).err
     assert "no checkpoint" in refused("eval", tmp_path)
 
 
@@ -104,7 +104,7 @@ def test_predictions_line_up_with_a_table_that_has_no_ids_and_repeats_a_text(che
 def test_few_texts_give_no_intervals(checkpoint, run, tmp_path, texts, is_warned):
     rows = [row | {"text": f"{row['text']} New."} for row in tiny_rows(texts)]
     result = run("eval", checkpoint, "--data", write_jsonl(tmp_path / "new.jsonl", rows), "--json")
-    assert (f"would rest on only {texts} texts" in result.err) == is_warned
+    assert (f"the intervals rest on only {texts} texts" in result.err) == is_warned
     assert any(json.loads(result.out)["intervals"].values()) != is_warned
 
 
@@ -136,7 +136,7 @@ def test_new_documents_are_read_with_the_runs_column_flags(model, run, tmp_path)
         (0.5, 0.5),
         ("-1+1", "'-1+1"),
         (" =a", "' =a"),
-        ("a;=b", "a;'=b"),
+        ("a;=b", "a;=b"),
         ("a-b", "a-b"),
     ],
 )

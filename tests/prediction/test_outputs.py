@@ -38,6 +38,8 @@ def test_overwrite_keeps_votes_that_were_typed_into_a_labelled_file(checkpoint, 
     run(*command), run(*command, "--no-chunk")
     pd.read_csv("labelled.csv").assign(vote1="pro").to_csv("labelled.csv", index=False)
     assert "may hold votes" in refused(*command)
+    pd.read_csv("labelled.csv").rename(columns={"vote1": "ben"}).to_csv("labelled.csv", index=False)
+    assert "'ben' would be lost" in refused(*command)
 
 
 TEXTS = ["Points:\n- one\n- two", "Good; -2 is bad\t=1", "-1 for that", "=SUM(A1)", "'=quoted", ' "@you"']

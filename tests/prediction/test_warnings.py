@@ -59,7 +59,7 @@ def test_a_rare_label_is_named(checkpoint, run, tmp_path):
     rows = [row | {"votes": [list(CUES)[n % 2]]} for n, row in enumerate(tiny_rows(100)[40:])]
     rows[0]["votes"] = ["pro"]
     result = run("eval", checkpoint, "--data", write_jsonl(tmp_path / "d.jsonl", rows), "--json")
-    assert re.search("too rare: 'pro', the majority of at most 1 ", result.err)
+    assert re.search("too rare for the intervals.*: 'pro', the majority of at most 1 ", result.err)
     intervals = json.loads(result.out)["intervals"]
     assert intervals["f1"] is None and intervals["accuracy"]
 

@@ -47,11 +47,12 @@ def test_small_queries_count_against_flattery_and_the_range_says_that_it_omits_t
 
 
 def test_query_shares_come_from_the_training_split_alone(checkpoint, data, run, tmp_path):
-    trained_on = json.loads((checkpoint / "run.json").read_text())["splits"]["train"]
+    splits = json.loads((checkpoint / "run.json").read_text())["splits"]
+    trained_on = splits["train"]
     for more in ([], ["--data", data]):
         found = json.loads(run("eval", checkpoint, *more, "--predictions", tmp_path / "p.jsonl", "--json").out)
         losses = []
-        for row in read_jsonl(tmp_path / "p.jsonl"):
+        for row in (row for row in read_jsonl(tmp_path / "p.jsonl") if row["id"] in splits["test"]):
             votes = [v for r in tiny_rows() if r["id"] in trained_on and r["query"] == row["query"] for v in r["votes"]]
             losses.append(np.mean([-np.log(max(votes.count(vote) / len(votes), 1e-12)) for vote in row["votes"]]))
         assert found["references"]["query-shares"]["cross_entropy"] == pytest.approx(np.mean(losses))

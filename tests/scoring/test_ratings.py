@@ -61,7 +61,7 @@ def test_a_scale_is_shown_in_order_and_stored_as_ever(model, run, tmp_path):
 
     run("train", *tiny_flags(model, data), "--out", tmp_path / "ckpt")
     outputs = {"predictions": tmp_path / "p.csv", "report": tmp_path / "r.html"}
-    scores, rows = stance.evaluate(tmp_path / "ckpt", data, **outputs), read_csv(tmp_path / "p.csv")
+    scores, rows = stance.evaluate(tmp_path / "ckpt", data, "train", **outputs), read_csv(tmp_path / "p.csv")
     assert stance.load(tmp_path / "ckpt").labels == scores["confusion"]["labels"] == ["1", "10", "2"]
     for row in rows:
         assert float(row["expected"]) == pytest.approx(

@@ -103,4 +103,4 @@ def test_a_change_of_who_voted_makes_another_run_for_personal_alone(model, run, 
         run(*command)
     data.write_text(data.read_text().replace('"contrary"', '"someone"'))
     assert "finished already" in run(*commands["soft"]).err and "who gave which vote" in refused(*commands["personal"])
-    assert "who gave which vote" in run("eval", tmp_path / "personal").err
+    assert "who gave which vote" in refused("eval", tmp_path / "personal")

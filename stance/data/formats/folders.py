@@ -15,8 +15,8 @@ from stance.config import Reading
 from stance.data.formats.articles import files_under, folder_stream
 from stance.data.formats.cells import SPLIT_NAMES
 from stance.data.formats.columns import known_names
+from stance.data.formats.copied_votes import each_vote_once
 from stance.data.formats.corrections import is_corrected
-from stance.data.formats.own_sheet import each_vote_once
 from stance.data.formats.platforms import matching
 from stance.data.formats.reading import read_file, read_rows, table_in
 from stance.data.formats.records import json_records

@@ -7,7 +7,7 @@ from stance.errors import InputError
 
 FORMULA = r"""(?=[\s"']*[=+\-@])"""
 MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
-ROUNDED = re.compile(r"\d([.,]\d+)?E\+(1[1-9]|2\d)|[1-9]\d{5}0{10,}")  # as a spreadsheet shows it, and as a float is
+ROUNDED = re.compile(r"\d([.,]\d+)?[Ee]\+(1[1-9]|2\d)|[1-9]\d{5}0{10,}")  # as a spreadsheet shows it, and as a float is
 
 
 def guarded(text: str) -> str:

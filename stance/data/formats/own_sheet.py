@@ -9,12 +9,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from stance.config import Reading
-from stance.console import note
 from stance.data.formats.cells import MAX_LABEL_CHARACTERS, as_shown, plain, spell
 from stance.data.formats.columns import NUMBERED, ONE_VOTE, VOTE_LISTS, called, named, names_of, usual_role
 from stance.data.formats.guards import MISSING, from_cell
 from stance.data.formats.marks import digest, spelling, text_mark
-from stance.data.formats.platforms import matching, platform_of
+from stance.data.formats.platforms import matching
 from stance.data.formats.rows import Table
 from stance.errors import InputError, listed
 
@@ -83,15 +82,16 @@ def as_plain_table(table: Table, settings: Reading) -> tuple[Table, Reading]:
             f"they are not, give --ignore-columns {shlex.join([*(settings.ignore_columns or []), *others])}; if they "
             f"are, --vote-columns {shlex.join([*names_of(table, votes), *others])}"
         )
-    return table, replace(settings, vote_columns=names_of(table, votes) or None)
+    filled = [column for column in votes if any(labels_under(table, column))]
+    idle = set(votes) - set(filled) if filled and not settings.columns_are_annotators else set()
+    votes = [column for column in votes if column not in idle]
+    return replace(table, hidden=table.hidden | idle), replace(settings, vote_columns=names_of(table, votes) or None)
 
 
 def vote_columns(table: Table, settings: Reading) -> list[int]:
-    """In the order in which the votes were given."""
     if settings.vote_columns:
         return named(table, settings.vote_columns, "votes", required=False)
-    columns = [column for column in matching(table, VOTES) if column not in table.hidden]
-    return sorted(columns, key=lambda column: int(plain(table.header[column]).removeprefix("vote")))
+    return [column for column in matching(table, VOTES) if column not in table.hidden]
 
 
 def labels_under(table: Table, column: int) -> list[str]:
@@ -150,35 +150,3 @@ def check_not_sorted_alone(table: Table, votes: list[int]) -> None:
                 f"{table.name}: the column {table.header[column]!r} is sorted and the rows are not, so its votes stand "
                 "beside other texts than they were given for. Undo that, and sort whole rows"
             )
-
-
-def each_vote_once(tables: list[Table], settings: Reading) -> list[Table]:
-    """A second coder may add votes to a copy of the first one's sheet. The copied column is then emptied."""
-    sheets = {place: as_drawn(table) for place, table in enumerate(tables) if platform_of(table).is_our_sheet}
-    filled = {}  # a sheet's place and a column -> its votes, each with its row's key
-    for place, sheet in sheets.items():
-        for column in vote_columns(sheet, settings):
-            pairs = zip(cells_of(sheet, KEY), labels_under(sheet, column), strict=True)
-            if votes := {(key, label) for key, label in pairs if label}:
-                filled[place, column] = votes
-    coders = Counter(place for place, _ in filled)
-
-    tables, kept = list(tables), list[tuple[int, int]]()
-    for place, column in sorted(filled, key=lambda own: (-len(filled[own]), -coders[own[0]])):
-        table, votes = tables[place], filled[place, column]
-        # The first coder may have gone on after the copy was made.
-        originals = [
-            o for o in kept if o[0] != place and (votes == filled[o] or (coders[place] > 1 and votes < filled[o]))
-        ]
-        if not originals:
-            kept.append((place, column))
-            continue
-        note(
-            f"{table.name}: {table.header[column]!r} repeats votes of {tables[originals[0][0]].name}, which count once"
-        )
-        lines = [
-            line._replace(cells=["" if i == column else cell for i, cell in enumerate(line.cells)])
-            for line in table.lines
-        ]
-        tables[place] = replace(table, lines=lines)
-    return tables

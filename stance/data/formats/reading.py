@@ -20,6 +20,7 @@ from stance.data.formats.columns import (
     named,
     names_of,
 )
+from stance.data.formats.copied_votes import each_vote_once
 from stance.data.formats.corrections import is_corrected
 from stance.data.formats.guards import check_not_rounded
 from stance.data.formats.machines import machine_columns, machine_vote, set_machines_apart, votes_in_columns
@@ -243,7 +244,7 @@ def read_rows(table: Table, settings: Reading, optional: Collection[str] = (), *
     table, settings, machines = machine_columns(with_nested_fields(table, settings.machines or []), settings)
     other_roles["machines"] = list(machines)
     if platform.is_our_sheet and is_corrected():
-        table, settings = as_plain_table(table, settings)
+        table, settings = as_plain_table(each_vote_once([table], settings)[0], settings)
     flagged = [name for role in SETTINGS for name in flagged_names(settings, role)]
     table = with_nested_fields(table, fields_of(table, platform.nested) + flagged)
     roles = find_columns(table, platform, settings, optional)

@@ -1,5 +1,6 @@
 """What --skip, --join and the names of nested fields do to a table, before its columns get their roles."""
 
+import glob
 import re
 import shlex
 from dataclasses import dataclass, replace
@@ -91,7 +92,7 @@ def join_tables(table: Table, other: Table, ignored: list[str]) -> tuple[Table, 
         if join_key(cell) not in join.by_key:
             raise InputError(
                 f"{line.where}: the {name} {join_key(cell)!r} is missing from {other.name}. Add it there, or leave its "
-                f"rows out with --skip {shlex.quote(f'{name}={as_key(cell)}')}"
+                f"rows out with --skip {shlex.quote(f'{name}={glob.escape(as_key(cell))}')}"
             )
         added.append(join.by_key[join_key(cell)])
     return table.widened(join.header, added), join.key

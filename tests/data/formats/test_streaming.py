@@ -50,7 +50,6 @@ def test_each_way_of_saving_gives_the_same_rows(tmp_path, name, content):
         ("d.csv", b"x,one, two", "too-many-cells"),
         ("d.csv", b'x,"never closed', "broken-quote"),
         ("d.csv", b'x,"He said "no"\nand left.\n\nThe end."', "broken-quote"),
-        ("d.csv", b"x,caf\xe9", "wrong-encoding"),
         ("d.csv", b"id,text", "repeated-header"),
         ("d.csv", b"x," + b"a" * 2_000_001, "too-long"),
         ("d.jsonl", b" ", "blank"),
@@ -58,7 +57,6 @@ def test_each_way_of_saving_gives_the_same_rows(tmp_path, name, content):
         ("d.jsonl", b"[" * 100_000, "broken-json"),
         ("d.jsonl", b"3", "not-an-object"),
         ("d.jsonl", b'{"text": {"a": 1}}', "not-text"),
-        ("d.jsonl", b'{"text": "caf\xe9"}', "wrong-encoding"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -102,12 +100,21 @@ def test_a_folder_has_a_row_for_each_article(tmp_path, warned):
     for name, content in {
         "herald/b.txt": b"Two.",
         "a.md": b"One.",
-        "c.txt": b"\xe9",
         "d.pdf": b"",
         ".e.txt": b"",
     }.items():
         (tmp_path / name).write_bytes(content)
-    assert read(tmp_path) == [("a.md", "One."), "wrong-encoding", ("herald/b.txt", "Two.")] and "d.pdf" in warned()
+    assert read(tmp_path) == [("a.md", "One."), ("herald/b.txt", "Two.")] and "d.pdf" in warned()
+
+
+@pytest.mark.parametrize(
+    "name, content",
+    [("d.csv", b"text\na\ncaf\xe9"), ("d.jsonl", b'{"text": "a"}\n{"text": "caf\xe9"}'), ("d.txt", b"\xe9")],
+)
+def test_a_row_in_another_encoding_is_refused(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match="--encoding cp1252"):
+        read(tmp_path if name == "d.txt" else tmp_path / name)
 
 
 @pytest.mark.parametrize(
