@@ -26,7 +26,6 @@ from stance.console import is_rank_zero, note
 from stance.data.cleaning import Corpus
 from stance.data.folds import cross_fit_splits, fold_splits
 from stance.data.formats.cells import as_label, as_text
-from stance.data.formats.marks import text_mark
 from stance.data.formats.rows import Columns, Table, squeeze
 from stance.data.loading import load_corpus, why_untrainable
 from stance.data.named import is_named_set
@@ -65,6 +64,7 @@ from stance.prediction.outcomes import Evaluation
 from stance.prediction.predictions_file import holds_predictions, write_predictions
 from stance.prediction.selection import recorded_split, whole_file
 from stance.reports.audit_page import audit_report
+from stance.reports.exports import holds_tables
 from stance.reports.method import Method
 from stance.reports.pages import eval_report
 from stance.reports.regression_page import regression_figure, regression_report, regression_table
@@ -404,7 +404,12 @@ def regress_in_full(
 
 def finding_files(data: Data, options: Mapping[str, Any]) -> dict[str, Path]:
     kinds = {"report": (".html", ".htm"), "figure": (".svg",), "table": (".tex",)}
-    paths = {name: output_file(dashed(name), options.get(name), kinds[name], [path_of(data)]) for name in kinds}
+    paths = {
+        name: output_file(
+            dashed(name), options.get(name), kinds[name], [path_of(data)], holds_tables if name == "table" else None
+        )
+        for name in kinds
+    }
     return {name: path for name, path in paths.items() if path}
 
 
@@ -429,7 +434,7 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
     with library_call(options.get("quiet", False)):
         from stance.studies.conduct import conduct_study
         from stance.studies.folder import STUDY
-        from stance.studies.grid import VARYING, make_grid, most_demanding, warn_of_grid
+        from stance.studies.grid import VARYING, check_tests_are_unseen, make_grid, most_demanding, warn_of_grid
 
         check_ours(out, STUDY)
         settings, table, preset = settings_for(data, options, record=out / STUDY, varying=VARYING)
@@ -442,12 +447,8 @@ def study(data: Data = None, out: AnyPath = "study", **options: Unpack[StudyOpti
             table,
             None if options.get("overwrite") else out / STUDY,
         )
-        to_test = corpus.documents if options.get("folds") else splits["test"]
-        if leaked := sum(text_mark(d.text) in corpus.seen_by_teacher for d in to_test if corpus.seen_by_teacher):
-            raise InputError(
-                f"--teacher has learnt from {leaked:,} of the documents that this study tests on, which would flatter "
-                "the scores. Train the teacher on other documents, or with the same splits and without --folds"
-            )
+        if options.get("overwrite") or not (out / STUDY).exists():  # a stored study must still open
+            check_tests_are_unseen(corpus, {"test": corpus.documents} if options.get("folds") else splits, grid)
         with TRAINING, locked(out):
             results, tested = conduct_study(settings, grid, corpus, splits, out, options.get("overwrite", False))
             write_study_files(results, tested, settings.data, corpus, out)

@@ -224,3 +224,8 @@ def stop_after_first_epoch(run, monkeypatch, command):
     with monkeypatch.context() as patch:
         patch.setattr(loop, "validation_loss", interrupted)
         run(*command, status=130)
+
+
+def as_in_a_study(scores):
+    """eval's, without what only eval says of few documents."""
+    return {key: value for key, value in scores.items() if key != "seen"} | {"intervals": {}}

@@ -40,7 +40,9 @@ def released_outputs(scratch):
     study = ["--model", "../format-3/deberta/encoder", "--recipe", "quick", "--max-length", 32, "--splitter", "rules"]
     found = {
         "audit": printed("audit", data, *groups, "--documents", scratch / "documents.csv"),
-        "eval": printed("eval", run, "--data", data, "--predictions", scratch / "predictions.jsonl"),
+        "eval": printed(
+            "eval", run, "--data", data, "--split", "train", "--predictions", scratch / "predictions.jsonl"
+        ),
         "study": printed("study", "--data", data, *study, "--folds", 3, "--out", scratch / "study"),
         "chunk": printed("chunk", scratch / "a.txt", "--unit", "words"),
         "explain": printed("explain", run, scratch / "a.txt", "--query", "plan 1?"),

@@ -28,7 +28,7 @@ def output_file(
 ) -> Path | None:
     """Before the work: the file must be of a kind that we write, in a place that we can, and none of our inputs.
 
-    A file of rows replaces only an earlier output of its own kind.
+    With `is_earlier_output`, it replaces only a file of its own kind.
     """
     if name is None:
         return None
@@ -42,7 +42,9 @@ def output_file(
     if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
         raise InputError(f"{flag} {path} would overwrite the data or the checkpoint. Give another name")
     if is_earlier_output and path.exists() and path.stat().st_size and not is_earlier_output(path):
-        raise InputError(f"{flag} {path} exists, and may hold votes or notes that would be lost. Give another name")
+        raise InputError(
+            f"{flag} {path} exists, and may hold votes or other work that would be lost. Give another name"
+        )
     return path
 
 

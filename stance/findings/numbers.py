@@ -44,7 +44,7 @@ def read_numbers(term: Term, column: Column, decimal: str | None) -> dict[str, f
         if 2 * len(names) > len(cells) and 2 * column.where(names.__contains__).sum() > column.where(bool).sum():
             return None
         as_categories = f"for categories, give the reference, as in {shlex.quote(f'{term.name}={cells[0]}')}"
-        if names and not re.search(r"\d", min(names)):
+        if names and not re.match(r"(?!#).*\d", min(names)):  # such as 'unknown', or #DIV/0!
             raise InputError(
                 f"the column {term.name!r} holds numbers, and {listed(sorted(names), 3)}. Leave those rows out with "
                 f"--skip {shlex.quote(f'{term.source}={glob.escape(min(names))}')}; or, {as_categories}"

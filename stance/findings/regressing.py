@@ -207,10 +207,10 @@ class Regression:
                 raise InputError(f"--cluster {term.name} has just one value. Leave it out")
             return clusters
         texts, clusters = np.unique(self.evidence.texts[rows], return_inverse=True)
-        if len(texts) == 1:
-            raise InputError("all the rows have one text. If another column holds the texts, give --text-column")
-        self.clusters_texts |= len(texts) < len(rows)
-        return clusters if len(texts) < len(rows) else None
+        if not 1 < len(texts) < len(rows):  # one is what a column that was emptied gives
+            return None
+        self.clusters_texts = True
+        return clusters
 
     def remark_on(self, found: Coefficients, names: list[str], checked: int, size: int) -> None:
         if alone := dict.fromkeys(compress(names, ~np.isnan(found.estimate) & np.isnan(found.low))):

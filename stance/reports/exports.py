@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from pathlib import Path
 
 from stance.console import printable
 from stance.reports import tables
@@ -106,3 +107,8 @@ def latex_tables(results: Results) -> str:
     caption += f"Bonferroni's correction for all {len(rows)} comparisons."
     head = ["Comparison", "Metric", "Difference (95% interval)", "Verdict"]
     return "\n".join([scores, latex_table([head, *rows], "llrl", caption, "comparisons-1")])
+
+
+def holds_tables(path: Path) -> bool:
+    """And is no paper."""
+    return bool(re.match(rb"(%.*\n)?\\begin\{table\*\}", path.read_bytes()))

@@ -4,13 +4,19 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from stance.config import MAX_FOLDS, MODELS, Settings, learns_annotators
-from stance.data.formats.marks import digest
+from stance.data.cleaning import Corpus
+from stance.data.formats.marks import digest, text_mark
+from stance.data.splits import Splits
 from stance.errors import InputError, warn
+from stance.files import read_json
+from stance.model.hub import is_local
 from stance.options import StudyOptions
+from stance.runs.checkpoint import RUN
+from stance.runs.record import texts_learnt
 from stance.studies.results import RunKeys, RunName
 
 MATCHED = "baseline-matched"
@@ -119,3 +125,17 @@ def warn_of_grid(settings: Settings, grid: list[Run]) -> None:
 def run_to_match(matched: Settings) -> Settings:
     """The run whose steps baseline-matched takes. Unless a batch counts votes, it is `soft`."""
     return replace(matched, approach="multi" if matched.batch_by == "votes" else "soft")
+
+
+def check_tests_are_unseen(corpus: Corpus, splits: Splits, grid: list[Run]) -> None:
+    """A teacher, or a checkpoint that the runs start from, would flatter the scores on what it has learnt."""
+    learnt = {"--teacher": set(corpus.seen_by_teacher)}
+    for model in {run.model for run in grid if is_local(run.model) and Path(run.model, RUN).is_file()}:
+        learnt[f"--model {model}"] = set(texts_learnt(read_json(Path(model, RUN))))
+    for source, marks in learnt.items():
+        marks -= {text_mark(d.text) for split in ("train", "val") if marks for d in splits.get(split, [])}
+        if marks and (count := sum(text_mark(document.text) in marks for document in splits["test"])):
+            raise InputError(
+                f"{source} has learnt from {count:,} of the documents that this study tests on. Train it on other "
+                "documents, or with the same splits and leave --folds out"
+            )

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import stance
-from tests.helpers import read_csv, read_jsonl, tiny_rows, write_jsonl
+from tests.helpers import ROOT, read_csv, read_jsonl, tiny_rows, write_jsonl
 
 QUICK = {"recipe": "quick", "max_length": 32, "splitter": "rules", "device": "cpu", "precision": "fp32"}
 
@@ -91,3 +91,12 @@ def test_what_a_teacher_has_learnt_is_no_test_of_its_student(checkpoint, data, m
     assert (found["documents"], found["seen"]) == (len({*ours} & {*theirs}), len({*ours} - {*theirs})) and found["seen"]
     with pytest.raises(stance.InputError, match="--teacher has learnt"):
         stance.study(data, **options)
+    with pytest.raises(stance.InputError, match="--model .* has learnt"):
+        stance.study(data, model=checkpoint, folds=2, **QUICK)
+
+
+def test_a_table_replaces_an_earlier_one_and_never_a_paper(run, refused):
+    command = ["regress", ROOT / "tests/terms/percent.csv", "--label", "pro", "--on", "x", "--table"]
+    run(*command, "table.tex"), run(*command, "table.tex")
+    Path("paper.tex").write_text("\\documentclass{article}")
+    assert "Give another name" in refused(*command, "paper.tex")

@@ -12,7 +12,7 @@ from stance.studies.gathering import choose_rates
 from stance.studies.grid import Run, make_grid
 from stance.text import sentences
 from stance.training.perspectives import targets
-from tests.helpers import snapshot
+from tests.helpers import as_in_a_study, snapshot
 
 
 @pytest.fixture
@@ -55,7 +55,9 @@ def test_a_study_matches_steps_splits_sentences_once_and_keeps_no_weights(flags,
 def test_a_studys_run_scores_as_train_and_eval_do(flags, checkpoint, run, tmp_path):
     study = run("study", *flags, "--approach", "multi", "--chunk", "--seed", 42, "--out", tmp_path, "--json")
     alone = run("eval", checkpoint, "--device", "cpu", "--precision", "fp32", "--json")
-    assert [r["metrics"] for r in json.loads(study.out)["runs"]] == [json.loads(alone.out)]
+    assert [r["metrics"] | {"intervals": {}} for r in json.loads(study.out)["runs"]] == [
+        as_in_a_study(json.loads(alone.out))
+    ]
 
 
 def test_an_interruption_or_a_failure_repeats_no_finished_run(small, run, tmp_path, monkeypatch):

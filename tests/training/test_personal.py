@@ -9,7 +9,16 @@ from stance.data.documents import Document
 from stance.errors import InputError
 from stance.scoring.personal import as_annotator
 from stance.training.personal import PULLS, departures_under
-from tests.helpers import CUES, edit_json, snapshot, stop_after_first_epoch, tiny_flags, tiny_rows, write_jsonl
+from tests.helpers import (
+    CUES,
+    as_in_a_study,
+    edit_json,
+    snapshot,
+    stop_after_first_epoch,
+    tiny_flags,
+    tiny_rows,
+    write_jsonl,
+)
 
 
 def people_rows():
@@ -91,7 +100,9 @@ def test_it_resumes_and_a_study_keeps_its_departures(people, run, tmp_path, monk
     study = ["study", *people, "--approaches", "soft", "personal", "--seed", 42, "--out", tmp_path / "study"]
     assert "Cross-entropy per vote" in run(*study).out
     again = json.loads(run(*study, "--json").out)
-    assert again["runs"][1]["metrics"] == stance.evaluate(tmp_path / "whole", precision="fp32")
+    assert again["runs"][1]["metrics"] | {"intervals": {}} == as_in_a_study(
+        stance.evaluate(tmp_path / "whole", precision="fp32")
+    )
 
 
 def test_a_change_of_who_voted_makes_another_run_for_personal_alone(model, run, refused, tmp_path):

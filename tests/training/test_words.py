@@ -17,7 +17,7 @@ from stance.scoring.calibration import softmax
 from stance.scoring.references import no_good
 from stance.text.sentences import Splitter
 from stance.training import words
-from tests.helpers import CUES, assert_holds, tiny_flags, tiny_rows, write_jsonl
+from tests.helpers import CUES, as_in_a_study, assert_holds, tiny_flags, tiny_rows, write_jsonl
 
 OPTIONS = {"recipe": "quick", "max_length": 32, "splitter": "rules", "precision": "fp32", "device": "cpu"}
 
@@ -90,7 +90,7 @@ def test_the_blend_predicts_everywhere_and_chunks_stay_the_encoders(model, data,
     scores = stance.evaluate(both)
     assert scores["cross_entropy"] < stance.evaluate(alone)["cross_entropy"] and "bag-of-words" in scores["references"]
     study = stance.study(data, model=model, seeds=[42], approaches=["baseline", "soft"], **OPTIONS)
-    assert_holds(study["runs"][1]["metrics"], scores, 1e-4)
+    assert_holds(study["runs"][1]["metrics"], as_in_a_study(scores), 1e-4)
     own = [found["metrics"]["references"]["bag-of-words"] for found in study["runs"]]
     assert own[0] != own[1] == study["references"]["bag-of-words"]
 
