@@ -46,7 +46,7 @@ def checks_in_sheets(opened: Opened, date_format: str | None) -> Checks:
         cautions += repeat_cautions(opened, votes)
     sampled = set(design.sample.rows.tolist())
     if extra := sum(design.is_covered[row] for row in votes.keys() - sampled):
-        cautions.append(f"The votes on {extra:,} rows do not count, as no sheet that fits this corpus drew those rows")
+        cautions.append(f"The votes on {extra:,} rows do not count: they are no part of a sample of this corpus")
     gaps = np.intersect1d(list(sampled - votes.keys()), opened.kept).astype(int).tolist()
     return Checks(votes, design, frames, cautions + gap_cautions(opened, gaps))
 
