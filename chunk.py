@@ -2,7 +2,7 @@
 
 import sys
 
-from stance.cli.main import main
+from stance.cli import main
 
 if __name__ == "__main__":
     sys.exit(main(["chunk", *sys.argv[1:]]))

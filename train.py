@@ -5,7 +5,7 @@ To see how it works, read docs/minimal.py: the whole method in one file.
 
 import sys
 
-from stance.cli.main import main
+from stance.cli import main
 
 if __name__ == "__main__":
     sys.exit(main(["train", *sys.argv[1:]]))

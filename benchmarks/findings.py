@@ -21,7 +21,6 @@ from sklearn.linear_model import LogisticRegression
 
 import stance
 from benchmarks.common import run_python
-from stance.config import Reading
 from stance.console import silenced
 from stance.data.folds import fold_by_mark
 from stance.data.writing import write_rows
@@ -34,6 +33,7 @@ from stance.scoring.groups import group_leans
 from stance.scoring.regression import estimate_coefficients
 from stance.scoring.sampling import stratified_sample, sums_by
 from stance.scoring.terms import Terms
+from stance.settings import Reading
 
 
 class Scenario(NamedTuple):

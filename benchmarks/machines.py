@@ -15,9 +15,9 @@ import pandas as pd
 
 import stance
 from benchmarks.common import run_python
-from stance.config import SPLITS, Settings
 from stance.console import silenced
 from stance.data.loading import load_corpus
+from stance.settings import SPLITS, Settings
 
 DATA = Path(os.environ.get("STANCE_SHARED", "../shared"), "data")
 
@@ -57,7 +57,7 @@ def tweets() -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     documents = load_corpus(Settings(data=str(DATA / "md-agreement"))).documents
     random.Random(0).shuffle(documents)
     train, val, test = ([d for d in documents if d.split == split] for split in SPLITS)
-    people = [{"text": d.text, "votes": list(d.votes), "split": d.split} for d in train[:300] + val[:200] + test[:500]]
+    people = [{"text": d.text, "votes": d.labels, "split": d.split} for d in train[:300] + val[:200] + test[:500]]
     return people, [{"text": document.text} for document in train[300:3300]]
 
 

@@ -16,18 +16,18 @@ from typing import Any
 import numpy as np
 
 import stance
-from stance.config import QUICK, Settings, overridden
 from stance.console import silenced
-from stance.data.documents import Document
 from stance.data.folds import cross_fit_splits, fold_by_mark
 from stance.data.formats.tables import read_table
-from stance.data.splits import Splits, split_documents
 from stance.model.hardware import choose_hardware
 from stance.model.hub import model_folder
+from stance.paper.documents import Document, Splits, Vote, split_documents
+from stance.runs.editions import QUICK
 from stance.runs.encoding import encode_corpus
 from stance.runs.fitting import fit
 from stance.scoring.calibration import tempered
 from stance.scoring.pooling import weighted_mean
+from stance.settings import Settings, overridden
 from stance.studies.frozen import FrozenEncoder
 from stance.text.sentences import Splitter
 from stance.training.plan import make_plan
@@ -62,7 +62,10 @@ def articles(folder: Path) -> Records:
 def repeat(rows: Records, size: int, by: str, on: list[str], settings: Settings, trials: int) -> None:
     labels, votes = sorted({vote for row in rows for vote in row["votes"]}), {row["text"]: row["votes"] for row in rows}
     corpus = [{key: value for key, value in row.items() if key != "votes"} for row in rows]
-    documents = [Document(str(n), row.get("query", ""), row["text"], tuple(row["votes"])) for n, row in enumerate(rows)]
+    documents = [
+        Document(str(n), row.get("query", ""), row["text"], tuple(map(Vote, row["votes"])))
+        for n, row in enumerate(rows)
+    ]
     passages = encode_corpus(documents, settings, Splitter("rules", "en")).passages
     encoder = FrozenEncoder(model_folder(settings.model), passages, len(labels), choose_hardware(settings), None)
     features, folds = encoder.features(settings.seed), np.array([fold_by_mark(row["text"], 5) for row in rows])

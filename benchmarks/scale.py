@@ -11,7 +11,7 @@ import numpy as np
 
 import stance
 from benchmarks.common import MEGABYTE, run_python
-from stance.data.documents import Document
+from stance.paper.documents import Document
 from stance.training.words import fit_words
 
 TINY = "tests/format-3/deberta/finished"  # so that the time goes to reading, and the model's own memory hides nothing

@@ -13,18 +13,18 @@ import torch
 from torch.optim.swa_utils import AveragedModel
 
 from benchmarks.common import parser_with_data
-from stance.cli.main import tune_for_cpus
-from stance.config import BEST, QUICK, Settings, overridden
-from stance.data.documents import Document
+from stance.cli import tune_for_cpus
 from stance.data.loading import load_corpus
-from stance.data.splits import Splits, by_text, draw, split_documents
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware, choose_hardware
 from stance.model.hub import model_folder
 from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder
+from stance.paper.documents import Document, Splits, by_text, draw, split_documents
+from stance.runs.editions import BEST, QUICK
 from stance.runs.encoding import encode_corpus
 from stance.scoring.calibration import fit_temperature, tempered
+from stance.settings import Settings, overridden
 from stance.text.sentences import Splitter
 from stance.training.distributed import ONE_PROCESS
 from stance.training.features import read_features

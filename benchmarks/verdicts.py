@@ -8,7 +8,7 @@ import argparse
 
 import numpy as np
 
-from stance.data.splits import SHARES
+from stance.paper.documents import SHARES
 from stance.scoring.calibration import softmax
 from stance.scoring.metrics import Outcomes
 from stance.studies.comparisons import HIGHER_IS_BETTER, Trial, compare, estimates

@@ -10,7 +10,7 @@ The names in `__all__` are the Python interface. Every module of the package is 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from stance.errors import InputError, InputWarning
+from stance.console import InputError, InputWarning
 
 __version__ = "1.4.0"
 __all__ = [

@@ -17,7 +17,7 @@ from typing import Any, TextIO
 
 from safetensors import SafetensorError
 
-from stance.errors import InputError, warn
+from stance.console import InputError, warn
 
 LOCK = ".stance.lock"
 PARTIAL = ".stance-partial"
@@ -208,3 +208,12 @@ def text_lines(path: Path, encoding: str) -> Iterator[str]:
     """A byte that the encoding lacks becomes a lone surrogate, so that the reader can say on which line it is."""
     with open_text(path, encoding, errors="surrogateescape") as file:
         yield from file
+
+
+def model_path(value: Any, name: str = "the checkpoint") -> Path:
+    """Of a folder for weights, which safetensors opens only by a UTF-8 name."""
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a path, not {repr(value)[:60]}")
+    if not is_utf8(os.fspath(value)):
+        raise InputError(f"the name {os.fspath(value)!r} is not UTF-8, as a model's folder must be. Rename it")
+    return Path(value)

@@ -11,8 +11,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from stance.cli.main import main
-from stance.errors import InputWarning
+from stance.cli import main
+from stance.console import InputWarning
 from stance.model import kernels
 from tests.helpers import (
     ROOT,

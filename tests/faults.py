@@ -8,7 +8,7 @@ import signal
 import sys
 from itertools import count
 
-from stance.cli.main import main
+from stance.cli import main
 from stance.runs import experiment, open_run, resume
 from stance.training import loop
 

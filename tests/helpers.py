@@ -14,8 +14,9 @@ import numpy as np
 import pytest
 import torch
 
-from stance.cli.parser import build_parser
+from stance.cli import build_parser
 from stance.model.hardware import Hardware
+from stance.paper.documents import Document, Vote
 
 ROOT = Path(__file__).parent.parent
 INPUTS = ROOT / "tests" / "inputs"
@@ -191,7 +192,11 @@ def assert_holds(found, stored, within=1e-5):
 @cache
 def flags_of(command):
     commands = next(action for action in build_parser()._actions if action.dest == "command")
-    return {flag for action in commands.choices[command]._actions for flag in action.option_strings} - {"-h", "--help"}
+    return {flag for action in commands.choices[command]._actions for flag in action.option_strings} - {
+        "-h",
+        "--help",
+        "--help-all",
+    }
 
 
 def assert_names_only_its_own_flags(arguments, messages):
@@ -229,3 +234,7 @@ def stop_after_first_epoch(run, monkeypatch, command):
 def as_in_a_study(scores):
     """eval's, without what only eval says of few documents."""
     return {key: value for key, value in scores.items() if key != "seen"} | {"intervals": {}}
+
+
+def voted(id, query, text, labels=(), split=None, voters=None):
+    return Document(id, query, text, tuple(map(Vote, labels, voters or [""] * len(labels))), split)

@@ -6,7 +6,7 @@ import io
 import json
 from pathlib import Path
 
-from stance.cli.main import main
+from stance.cli import main
 
 
 def key_paths(value, path=""):

@@ -6,8 +6,7 @@ import os
 import re
 import signal
 import sys
-from dataclasses import fields
-from typing import Unpack, get_type_hints
+from inspect import signature
 
 import datasets
 import numpy as np
@@ -15,22 +14,10 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.config import IN_MEMORY, Settings, dashed
-from stance.data.formats.memory import table_from_memory
 from stance.data.loading import load_corpus
-from stance.options import (
-    AuditOptions,
-    DrawOptions,
-    EvaluateOptions,
-    LabelOptions,
-    RegressOptions,
-    SharesOptions,
-    StudyOptions,
-    TrainOptions,
-)
 from stance.runs.resume import read_state
+from stance.settings import Settings, dashed
 from stance.training import loop
-from stance.typecheck import mismatch
 from tests.helpers import INPUTS, ROOT, flags_of, python, tiny_rows
 
 
@@ -110,8 +97,8 @@ def numpy_rows():
 def test_each_kind_of_rows_gives_the_documents_and_votes_of_the_csv(tmp_path, rows):
     (tmp_path / "d.csv").write_text(CSV)
     expected = load_corpus(Settings(data=str(tmp_path / "d.csv")))
-    assert [d.votes for d in expected.documents] == [("1", "1", "0"), ("0", "-1"), ("0.1", "0")]
-    assert load_corpus(Settings(data=IN_MEMORY), table_from_memory(rows())).documents == expected.documents
+    assert [d.labels for d in expected.documents] == [["1", "1", "0"], ["0", "-1"], ["0.1", "0"]]
+    assert load_corpus(Settings(data=rows())).documents == expected.documents
     assert stance.audit(rows()) == stance.audit(tmp_path / "d.csv")
 
 
@@ -144,30 +131,23 @@ def test_a_mistake_is_an_input_error_that_names_it(call, words, tmp_path, monkey
 
 
 @pytest.mark.parametrize(
-    "command, function, kind, named",
+    "command, function, by_position",
     [
-        ("audit", stance.audit, AuditOptions, []),
-        ("train", stance.train, TrainOptions, ["data", "out"]),
-        ("eval", stance.evaluate, EvaluateOptions, ["data", "split"]),
-        ("study", stance.study, StudyOptions, ["data", "out"]),
-        ("label", stance.label, LabelOptions, []),
-        ("shares", stance.shares, SharesOptions, ["by"]),
-        ("draw", stance.draw, DrawOptions, ["size"]),
-        ("regress", stance.regress, RegressOptions, ["label", "on"]),
+        ("audit", stance.audit, "data"),
+        ("train", stance.train, "data out"),
+        ("eval", stance.evaluate, "checkpoint data split"),
+        ("study", stance.study, "data out"),
+        ("label", stance.label, "checkpoint data"),
+        ("shares", stance.shares, "data by"),
+        ("draw", stance.draw, "data size"),
+        ("regress", stance.regress, "data label on"),
     ],
 )
-def test_the_declared_keywords_are_the_commands_flags(command, function, kind, named):
-    assert function.__annotations__["options"] == Unpack[kind]
-    assert set(map(dashed, [*kind.__annotations__, *named])) == {
-        flag for flag in flags_of(command) if not flag.startswith("--no-")
-    } - {"--json"} - ({"--cross-fit"} if command == "study" else set())  # which takes it only to say why not
-
-
-def test_the_declared_choices_are_the_flags_choices():
-    hints = get_type_hints(TrainOptions)
-    for setting in fields(Settings):
-        if choices := setting.metadata["argparse"].get("choices"):
-            assert [mismatch(choice, hints[setting.name], "") for choice in choices] == [None] * len(choices)
+def test_the_keywords_are_the_commands_flags(command, function, by_position):
+    parameters = signature(function).parameters
+    assert [name for name, own in parameters.items() if own.kind != own.KEYWORD_ONLY] == by_position.split()
+    flags = {flag for flag in flags_of(command) if not flag.startswith("--no-")}
+    assert set(map(dashed, parameters)) - {"--checkpoint", "--data"} == flags - {"--json", "--data"}
 
 
 def test_warnings_are_pythons_and_point_at_the_caller_and_quiet_silences_progress(options, capfd, tmp_path):

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.cli.parser import build_parser
+from stance.cli import build_parser
 from stance.data.sample import LABELS, sample_rows, sentence_bank
 from tests.helpers import ROOT, tiny_model, tiny_rows
 

@@ -9,12 +9,11 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 import stance
-from stance.config import Settings
-from stance.data.documents import digest
 from stance.data.loading import load_corpus
 from stance.data.named import NAMED_SETS
-from stance.data.splits import split_documents
+from stance.paper.documents import digest, split_documents
 from stance.runs.resume import read_state
+from stance.settings import Settings
 from tests.helpers import INPUTS, ROOT, assert_holds, flags_of, read_csv, read_jsonl
 
 FORMAT_1 = ROOT / "tests" / "format-1"  # written by release 1.0.0, and never to be written again

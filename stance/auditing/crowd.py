@@ -10,10 +10,10 @@ from typing import TypedDict
 import numpy as np
 
 from stance.auditing.ballots import ballots_of
+from stance.console import InputError, shortened, warn
 from stance.data.cleaning import Corpus
-from stance.data.documents import Document
 from stance.data.writing import columns_of, write_for_review
-from stance.errors import InputError, shortened, warn
+from stance.paper.documents import Document
 from stance.scoring.annotators import Ballots, Consensus, Tallies, dawid_skene, tally
 from stance.scoring.groups import group_leans
 from stance.scoring.metrics import defined
@@ -70,7 +70,7 @@ class Crowd:
         return dawid_skene(ballots) if self.corpus.documents else None
 
     def annotators(self) -> dict[str, AnnotatorRecord]:
-        if not any(document.annotators for document in self.corpus.documents) or self.consensus is None:
+        if not any(any(document.voters) for document in self.corpus.documents) or self.consensus is None:
             return {}
         labels, tallies, reliability = self.corpus.labels, self.tallies, self.consensus.reliability
         remarks = standing_out(tallies, self.consensus, [shortened(label, 20) for label in labels])
@@ -120,7 +120,7 @@ class Crowd:
 def write_documents(path: Path, crowd: Crowd) -> None:
     if crowd.consensus is None:
         raise InputError("there is no consensus on this data for --documents to write. Leave it out")
-    cells = ((d.id, d.query, d.text, list(d.votes), d.majority, label, p) for d, label, p in crowd.least_certain())
+    cells = ((d.id, d.query, d.text, d.labels, d.majority, label, p) for d, label, p in crowd.least_certain())
     write_for_review(path, COLUMNS, (dict(zip(COLUMNS, row, strict=True)) for row in cells))
 
 

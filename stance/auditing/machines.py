@@ -6,7 +6,7 @@ import numpy as np
 
 from stance.auditing.crowd import MAX_WORK
 from stance.data.cleaning import Corpus
-from stance.data.formats.rows import MachineVote
+from stance.paper.documents import Vote
 from stance.scoring.alternative import alternative_test, commonest_elsewhere
 from stance.scoring.annotators import Ballots
 from stance.scoring.metrics import defined
@@ -43,12 +43,13 @@ def audit_machines(corpus: Corpus, ballots: Ballots, epsilon: float) -> tuple[di
     query = np.array([number_of[document.query] for document in documents])
     shares = ballots.counts / ballots.counts.sum(1, keepdims=True)
 
-    kinds: dict[tuple[MachineVote, ...], int] = {}
-    kind = [kinds.setdefault(d.machine_votes, len(kinds)) for d in documents + corpus.machine_documents]
+    kinds: dict[tuple[Vote, ...], int] = {}
+    answers = dict.fromkeys((d.id for d in documents), tuple[Vote, ...]()) | {d.id: d.votes for d in corpus.taught}
+    kind = [kinds.setdefault(votes, len(kinds)) for votes in answers.values()]
     table = np.full((len(kinds), len(names)), -1)
     for row, votes in enumerate(kinds):
         for vote in votes:
-            table[row, names.index(vote.machine)] = labels.index(vote.label)
+            table[row, names.index(vote.voter)] = labels.index(vote.label)
 
     def comparison(sums: np.ndarray) -> Standing:
         agreement, *lean = sums[1:] / (sums[0] or np.nan)

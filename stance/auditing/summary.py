@@ -7,10 +7,9 @@ import numpy as np
 
 from stance.auditing.crowd import AnnotatorRecord, Crowd, GroupRecord
 from stance.auditing.machines import MachineRecord
+from stance.console import warn
 from stance.data.cleaning import Corpus
-from stance.data.documents import vote_counts
-from stance.data.splits import Splits
-from stance.errors import warn
+from stance.paper.documents import Splits, vote_counts
 from stance.scoring.agreement import agreement, fleiss_kappa, krippendorff_alpha
 from stance.scoring.ratings import interval_alpha, ordinal_alpha, scale_of
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from stance.config import MAX_CHARACTERS, SPLITS
-from stance.data.documents import Document
-from stance.data.formats.marks import digest
-from stance.data.formats.rows import CONTROL_QUESTION, SKIPPED, Columns, MachineVote, Row, Source, squeeze
-from stance.errors import InputError, listed, warn
+from stance.console import InputError, listed, warn
+from stance.data.formats.rows import CONTROL_QUESTION, SKIPPED, Columns, MachineVote, Row, Source
+from stance.paper.documents import Document, Vote, digest, squeeze
+from stance.settings import MAX_CHARACTERS, SPLITS
 
 BROKEN_LINK = {"link-broken", "link-not-working"}
 
@@ -34,30 +33,37 @@ class Corpus:
     platform: str = ""
     has_lone_votes: bool = False  # no row has two votes or says who voted, so a repeated row may be a mere copy
     has_several_choices: bool = False  # some votes are one person's ticks
-    machine_documents: list[Document] = field(default_factory=list)  # that only machines voted on
+    answers: dict[str, tuple[MachineVote, ...]] = field(default_factory=dict)  # machines', as given, by a document's id
+    # Documents with machines' votes alone. One that people voted on too is in `documents` as well, under the same id.
+    taught: list[Document] = field(default_factory=list)
     other_answers: dict[str, int] = field(default_factory=dict)  # for each machine, those that are no label
     seen_by_teacher: frozenset[str] = frozenset()  # marks of texts
 
     @cached_property
     def labels(self) -> list[str]:
         """From all votes: a label that never wins a majority is still a class."""
-        return sorted({vote for document in self.documents for vote in document.votes})
+        return sorted({vote.label for document in self.documents for vote in document.votes})
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that training could notice. Checkpoints store it, so the recipe must stay."""
-        return digest(*(digest(d.id, d.query, d.text, d.split, *sorted(d.votes)) for d in self.documents))
+        return digest(*(digest(d.id, d.query, d.text, d.split, *sorted(d.labels)) for d in self.documents))
 
     @cached_property
     def voters(self) -> str:
         """Changes with who gave which vote, which only the approach `personal` notices. Checkpoints store it too."""
-        return digest(*(digest(d.id, *sorted(zip(d.annotators, d.votes, strict=False))) for d in self.documents))
+        signed = {d.id: sorted(zip(d.voters, d.labels, strict=True)) for d in self.documents if any(d.voters)}
+        return digest(*(digest(d.id, *signed.get(d.id, [])) for d in self.documents))
 
     @cached_property
     def machines(self) -> str:
         """Changes with what machines said. Checkpoints store it too."""
-        voted = [d for d in self.documents + self.machine_documents if d.machine_votes]
-        return digest(*(digest(d.key, *sorted(d.machine_votes)) for d in voted)) if voted else ""
+
+        def spelled(document: Document) -> list[str]:
+            votes = sorted((vote.voter, vote.label, vote.weight) for vote in document.votes)
+            return ["MachineVote(machine={!r}, label={!r}, amount={!r})".format(*vote) for vote in votes]
+
+        return digest(*(digest(d.key, *spelled(d)) for d in self.taught)) if self.taught else ""
 
 
 def id_order(id: str) -> tuple[int, str]:
@@ -109,6 +115,11 @@ def clean(source: Source, max_words: int, keep_unvoted: bool = False, ignored: C
         dropped=dict(sorted(dropped.items())),
         ignored_votes=dict(+ignored),
         columns=source.columns,
+        answers={
+            documents[key].id: one_for_each_machine(group, key)
+            for key, group in groups.items()
+            if any(row.machine_votes for row in group)
+        },
         platform=source.platform,
         has_several_choices=any(vote.also for row in rows for vote in row.votes),
         has_lone_votes=all(len(row.votes) < 2 and not any(vote.annotator for vote in row.votes) for row in rows),
@@ -140,7 +151,7 @@ def merge(key: str, rows: list[Row], ignored: Counter[str]) -> Document:
         else:
             labels += vote.labels
 
-    annotators = [""] * len(labels) if by_person else []
+    annotators = [""] * len(labels)
     for person, given in by_person.items():
         counted = given[0] if len(given) == 1 else one_of(given, key, person)
         labels += counted
@@ -150,10 +161,7 @@ def merge(key: str, rows: list[Row], ignored: Counter[str]) -> Document:
     peoples = [row for row in rows if not is_machines(row)] if rows[-1].machine_votes else rows
     split = max((row.split for row in peoples if row.split), key=SPLITS.index, default=None)
     first = rows[0]
-    machine_votes = first.machine_votes if len(rows) == 1 else one_for_each_machine(rows, key)
-    return Document(
-        first.id or key, first.query, first.text, tuple(labels), split, first.where, tuple(annotators), machine_votes
-    )
+    return Document(first.id or key, first.query, first.text, tuple(map(Vote, labels, annotators)), split, first.where)
 
 
 def is_machines(row: Row) -> bool:
@@ -176,7 +184,7 @@ def one_of(votes: list[tuple[str, ...]], key: str, person: str) -> tuple[str, ..
 
 
 def reason_to_drop(document: Document, rows: list[Row], max_words: int, keep_unvoted: bool) -> str | None:
-    if BROKEN_LINK.intersection(document.votes):
+    if BROKEN_LINK.intersection(document.labels):
         return "broken-link"
     if not document.text.strip():
         return "no-text"

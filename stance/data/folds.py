@@ -3,11 +3,10 @@
 A stored study finds its folds again by these rules, so they must not change.
 """
 
-from stance.config import SPLITS, fold_numbers
-from stance.data.documents import Document
+from stance.console import InputError
 from stance.data.formats.marks import text_mark
-from stance.data.splits import SHARES, Splits, by_text, draw
-from stance.errors import InputError
+from stance.paper.documents import SHARES, Document, Splits, by_text, draw
+from stance.settings import SPLITS, fold_numbers
 
 
 def fold_splits(documents: list[Document], fold: str, seed: int, by: str) -> Splits:

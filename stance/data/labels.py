@@ -3,14 +3,14 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 
-from stance.config import MAX_LABELS, Reading
+from stance.console import InputError, listed, warn
 from stance.data.formats.cells import spell
 from stance.data.formats.rows import Row, Vote, ticked
 from stance.data.formats.votes import SEVERAL_CHOICES
-from stance.errors import InputError, listed, warn
+from stance.settings import MAX_LABELS, Reading
 
 LOOKS_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?"}
 # What exports put between one person's choices. A space or a line break has become a hyphen by now.
@@ -53,7 +53,7 @@ def relabel(rows: list[Row], settings: Reading, optional: Collection[str] = ()) 
     return rows, ignored
 
 
-def label_map(rules: list[str]) -> dict[str, str]:
+def label_map(rules: Sequence[str]) -> dict[str, str]:
     """All rules apply at once, so two labels can change places."""
     renames: dict[str, str] = {}
     for rule in rules:

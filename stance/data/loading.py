@@ -4,12 +4,13 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from stance.config import MAX_LABELS, Dataset, Reading, dashed, names_in
+from stance.console import InputError, listed, warn
 from stance.data.cleaning import Corpus, clean
 from stance.data.formats.cells import plain
 from stance.data.formats.columns import OR_COUNTS, named
 from stance.data.formats.folders import read_folder
 from stance.data.formats.machines import check_machines_are_there, set_machines_apart
+from stance.data.formats.memory import table_from_memory
 from stance.data.formats.reading import read_file, read_rows
 from stance.data.formats.reshaping import skip_lines, split_pattern
 from stance.data.formats.rows import SKIPPED, Line, Source, Table
@@ -17,14 +18,19 @@ from stance.data.labels import relabel, warn_of_odd_labels
 from stance.data.machine_votes import with_machine_votes
 from stance.data.named import NAMED_SETS, is_named_set, read_named
 from stance.data.sample import sample_rows
-from stance.data.splits import Splits
-from stance.errors import InputError, listed, warn
+from stance.paper.documents import Splits
+from stance.settings import MAX_LABELS, Dataset, Reading, dashed, names_in
+
+WHO_VOTED = (
+    "needs to know who voted. Give --annotator-column NAME or, "
+    "if each column of votes is one person's, --columns-are-annotators"
+)
 
 
-def read_source(settings: Dataset, table: Table | None = None, optional: Collection[str] = ()) -> Source:
-    """`table` has the rows, where they came from memory. The settings in `optional` apply only where they fit."""
-    if table is not None:
-        source = read_rows(table, settings, optional)
+def read_source(settings: Dataset, optional: Collection[str] = ()) -> Source:
+    """The settings in `optional` apply only where they fit."""
+    if not isinstance(settings.data, str | None):
+        source = read_rows(table_from_memory(settings.data, settings.records), settings, optional)
     elif settings.data is None or is_named_set(settings.data):
         source = read_built_in(settings, optional)
     elif not settings.data or not Path(settings.data).exists():
@@ -62,10 +68,8 @@ def read_built_in(settings: Dataset, optional: Collection[str]) -> Source:
     return replace(source, rows=rows, skipped_by=source.skipped_by | matched)
 
 
-def load_corpus(
-    settings: Dataset, table: Table | None = None, *, keep_unvoted: bool = False, optional: Collection[str] = ()
-) -> Corpus:
-    source = read_source(settings, table, optional)
+def load_corpus(settings: Dataset, *, keep_unvoted: bool = False, optional: Collection[str] = ()) -> Corpus:
+    source = read_source(settings, optional)
     has_votes = not source.columns or any("votes" in roles or "counts" in roles for roles in source.columns.values())
     if not has_votes and not keep_unvoted:
         file, roles = next(iter(source.columns.items()))
@@ -77,7 +81,7 @@ def load_corpus(
     corpus = clean(replace(source, rows=rows), settings.max_doc_words, keep_unvoted, ignored)
     if len(corpus.labels) > MAX_LABELS:
         raise InputError(
-            f"{settings.data} has {len(corpus.labels):,} different labels and the limit is {MAX_LABELS:,}. "
+            f"{settings.source} has {len(corpus.labels):,} different labels and the limit is {MAX_LABELS:,}. "
             "Name the columns that hold the votes with --vote-columns"
         )
     if settings.machines:
@@ -86,7 +90,7 @@ def load_corpus(
     return corpus
 
 
-def why_untrainable(corpus: Corpus, splits: Splits, settings: Dataset) -> str | None:
+def why_untrainable(corpus: Corpus, splits: Splits, settings: Dataset, fold: str | None = None) -> str | None:
     if not corpus.documents:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items())
         ways = {
@@ -96,19 +100,19 @@ def why_untrainable(corpus: Corpus, splits: Splits, settings: Dataset) -> str | 
             SKIPPED: "--skip",
         }
         flags = " and ".join(ways[reason] for reason in corpus.dropped if reason in ways) or "the file"
-        return f"every document of {settings.data or 'the sample'} is left out ({reasons}). Check {flags}"
+        return f"every document of {settings.source or 'the sample'} is left out ({reasons}). Check {flags}"
     if len(corpus.labels) < 2:
         return (
-            f"{settings.data or 'the sample'} has only one label, {listed(corpus.labels)}; training needs two. "
+            f"{settings.source or 'the sample'} has only one label, {listed(corpus.labels)}; training needs two. "
             f"Check --vote-columns{OR_COUNTS}"
         )
     for split, documents in splits.items():
         if not documents:
             units = "queries that share no text" if settings.split_by == "query" else "different texts"
-            if settings.fold:
-                return f"{settings.data or 'the sample'} has too few {units}: fold {settings.fold} has no {split} split"
+            if fold:
+                return f"{settings.source or 'the sample'} has too few {units}: fold {fold} has no {split} split"
             return (
-                f"{settings.data or 'the sample'} leaves the {split} split empty: three splits need at least three "
+                f"{settings.source or 'the sample'} leaves the {split} split empty: three splits need at least three "
                 f"{units}, and splits that the data gives need a train split. --ignore-columns can set those aside"
             )
     return None

@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 
-from stance.config import MAX_CHARACTERS, Dataset
+from stance.console import listed, warn
 from stance.data.cleaning import Corpus, id_order
-from stance.data.documents import Document
 from stance.data.labels import label_map
-from stance.errors import listed, warn
+from stance.paper.documents import Document, Vote
+from stance.settings import MAX_CHARACTERS, Dataset
 
 OTHER_ANSWER = "machine-answer-is-no-label"
 
@@ -15,13 +15,19 @@ OTHER_ANSWER = "machine-answer-is-no-label"
 def with_machine_votes(corpus: Corpus, settings: Dataset) -> Corpus:
     """The people's documents, their ids and their order stay as they are."""
     unvoted = {entry.document.id: entry.document for entry in corpus.entries if entry.reason == "no-votes"}
-    further = [unvoted[id] for id in sorted(unvoted, key=id_order) if fits_training(unvoted[id], settings)]
+    further = [
+        unvoted[id]
+        for id in sorted(unvoted, key=id_order)
+        if id in corpus.answers and fits_training(unvoted[id], settings)
+    ]
     renames, labels = label_map(settings.map_labels or []), set(corpus.labels)
-    uses = Counter(document.machine_votes for document in corpus.documents + further)  # of which few differ
+    uses = Counter(
+        corpus.answers.get(document.id, ()) for document in corpus.documents + further
+    )  # of which few differ
     final, others, examples = {}, dict.fromkeys(settings.machines or [], 0), set()
     for votes, count in uses.items():
         renamed = [vote._replace(label=renames.get(vote.label, vote.label)) for vote in votes]
-        final[votes] = tuple(vote for vote in renamed if vote.label in labels)
+        final[votes] = tuple(Vote(vote.label, vote.machine) for vote in renamed if vote.label in labels)
         for vote in renamed:
             if vote.label and vote.label not in labels:
                 others[vote.machine] += count
@@ -32,23 +38,14 @@ def with_machine_votes(corpus: Corpus, settings: Dataset) -> Corpus:
             f"{listed(sorted(examples), 3)}. --map-labels OLD=NEW can make them one"
         )
 
-    def mended(documents: list[Document]) -> list[Document]:
-        if all(before == after for before, after in final.items()):
-            return documents
-        return [replace(document, machine_votes=final[document.machine_votes]) for document in documents]
-
+    taught = [replace(d, votes=final[corpus.answers.get(d.id, ())]) for d in corpus.documents + further]
     return replace(
         corpus,
-        documents=mended(corpus.documents),
-        machine_documents=[document for document in mended(further) if document.machine_votes],
+        taught=[document for document in taught if document.votes],
         other_answers=others,
         ignored_votes=corpus.ignored_votes | ({OTHER_ANSWER: sum(others.values())} if examples else {}),
     )
 
 
 def fits_training(document: Document, settings: Dataset) -> bool:
-    return (
-        bool(document.machine_votes)
-        and len(document.text) <= MAX_CHARACTERS
-        and len(document.text.split()) <= settings.max_doc_words
-    )
+    return len(document.text) <= MAX_CHARACTERS and len(document.text.split()) <= settings.max_doc_words

@@ -12,17 +12,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from stance.config import Reading
-from stance.console import note
+from stance.console import InputError, note
 from stance.data.formats.cells import as_label
 from stance.data.formats.columns import known_names, named
 from stance.data.formats.folders import read_split_files
 from stance.data.formats.reading import read_rows
 from stance.data.formats.reshaping import skip_lines, split_pattern
-from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote, squeeze
+from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote
 from stance.data.formats.tables import read_table
-from stance.errors import InputError
 from stance.files import read_json, read_text, replacing
+from stance.paper.documents import squeeze
+from stance.settings import Reading
 
 HOST = "https://raw.githubusercontent.com"
 TIMEOUT_SECONDS = 30

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stance.config import MAX_CHARACTERS, Reading
+from stance.console import InputError
 from stance.data.formats.cells import plain
 from stance.data.formats.columns import find_columns, flagged_names, known_names, named, names_of
 from stance.data.formats.platforms import platform_of
@@ -15,7 +15,7 @@ from stance.data.formats.reshaping import fields_of, join_key, plan_join, skip_l
 from stance.data.formats.rows import BLANK, SKIPPED, Columns, Line, Stream, Streamed
 from stance.data.formats.tables import open_stream, read_table
 from stance.data.named import is_named_set, read_named
-from stance.errors import InputError
+from stance.settings import MAX_CHARACTERS, Reading
 
 NO_MATCH = "not-in-joined-table"
 SAMPLE = 200  # rows that are enough to tell what a column holds

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+from stance.console import InputError, listed, warn
 from stance.data.formats.cells import plain, spell
 from stance.data.formats.columns import called, names_of, usual_role
 from stance.data.formats.reshaping import as_key
-from stance.data.formats.rows import Table, squeeze
+from stance.data.formats.rows import Table
 from stance.data.formats.tables import read_table
-from stance.errors import InputError, listed, warn
+from stance.paper.documents import squeeze
 
 MAX_GROUPS = 200
 

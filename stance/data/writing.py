@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from stance.console import InputError, warn
 from stance.data.formats.guards import guarded
 from stance.data.formats.suffixes import is_data_file
-from stance.errors import InputError, warn
 from stance.files import check_writable, read_json, replacing, sha256_of, write_json
-from stance.options import AnyPath
+from stance.settings import AnyPath
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 

@@ -8,9 +8,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stance.config import spelled
 from stance.findings.evidence import Evidence
 from stance.findings.frames import Frame
+from stance.settings import spelled
 
 
 class Finding(NamedTuple):

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stance.console import listed
 from stance.data.cleaning import id_order
 from stance.data.formats.cells import as_text, decoded
 from stance.data.formats.columns import called, names_of
 from stance.data.formats.guards import MISSING, from_cell
 from stance.data.formats.reshaping import as_key
-from stance.data.formats.rows import Table, squeeze
-from stance.errors import listed
+from stance.data.formats.rows import Table
 from stance.findings.dates import read_dates
+from stance.paper.documents import squeeze
 
 PERIODS = ("year", "quarter", "month", "trend")
 SHORT_CELL = 2_000

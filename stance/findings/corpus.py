@@ -10,19 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stance.config import Reading
+from stance.console import InputError, listed, warn
 from stance.data.formats.cells import as_label, as_shown, spell
 from stance.data.formats.columns import called, flagged_names, named, names_of, refuse, usual_role
 from stance.data.formats.guards import MISSING, from_cell
-from stance.data.formats.marks import digest, spelling
+from stance.data.formats.marks import spelling
 from stance.data.formats.platforms import platform_of
 from stance.data.formats.reshaping import fits, split_pattern
 from stance.data.formats.rows import BLANK, REPEATED_HEADER, Stream, Table
 from stance.data.formats.texts import joined_pieces
 from stance.data.pairs import Pairs, corpus_stream
-from stance.errors import InputError, listed, warn
 from stance.findings.columns import Collector, Column, Term, as_written, getter, periods_of
 from stance.findings.labelled import encoding_of, labelling_options, our_columns, probabilities_in, query_column_in
+from stance.paper.documents import digest
+from stance.settings import Reading
 
 FAULTS_OF_FORM = (BLANK, REPEATED_HEADER)
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
-from stance.errors import InputError, listed
+from stance.console import InputError, listed
 
 DAY_ZERO = {"spreadsheet": date(1899, 12, 30), "stata": date(1960, 1, 1)}  # these two count days
 LAST_STATA_DAY = 27_394  # the end of 2034 there, and of 1974 in a spreadsheet

@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from stance.console import note
+from stance.console import InputError, note, warn
 from stance.data.formats.columns import names_of, refuse
 from stance.data.formats.guards import MISSING
 from stance.data.formats.marks import CELL_CHARACTERS
 from stance.data.formats.own_sheet import CHOICES, cells_of, row_key, turn_of
 from stance.data.writing import output_file, write_rows
-from stance.errors import InputError, warn
 from stance.findings.columns import case_cautions
 from stance.findings.frames import Frame, draw_of, frame_cell, lots_of
 from stance.findings.hard_labels import own_labels
 from stance.findings.opening import Opened
 from stance.findings.sheets import sheet_row
-from stance.options import AnyPath
+from stance.settings import AnyPath
 
 
 def file_to_draw_into(out: AnyPath | None, sources: Sequence[object]) -> Path | None:

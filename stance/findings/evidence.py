@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stance.console import note
+from stance.console import InputError, listed, note
 from stance.data.formats.cells import as_label
 from stance.data.formats.columns import called, names_of
-from stance.errors import InputError, listed
 from stance.findings.checks import Checks, checks_in_corpus, checks_in_sheets, design_within
 from stance.findings.columns import Column, Term, case_cautions
 from stance.findings.corpus import CorpusRows

@@ -9,17 +9,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from stance.config import MAX_LABELS, Reading
+from stance.console import InputError, listed
 from stance.data.formats.cells import MAX_LABEL_CHARACTERS, plain, spell
 from stance.data.formats.columns import called, flagged_names, usual_role
 from stance.data.labels import label_map
 from stance.data.pairs import corpus_stream
-from stance.errors import InputError, listed
 from stance.findings.columns import Column, getter
 from stance.findings.corpus import CorpusRows, Layout, labelled_layout, reading_of, unlabelled_layout
 from stance.findings.labelled import labelling_options, our_columns
 from stance.scoring.prevalence import rows_in
 from stance.scoring.sampling import Sample, sums_by
+from stance.settings import MAX_LABELS, Reading
 
 TABLE_FOLDS = 20
 PRIOR_ROWS = 2  # that say a label tells nothing

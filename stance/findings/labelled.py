@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from stance.config import Reading
+from stance.console import InputError, listed
 from stance.data.formats.cells import as_shown, plain
 from stance.data.formats.columns import usually
 from stance.data.formats.rows import Stream, Table
 from stance.data.writing import receipt_of
-from stance.errors import InputError, listed
 from stance.files import read_json
+from stance.settings import Reading
 
 PREFIX = "stance_"  # of our columns, where the input has such names
 SEEN = "seen"

@@ -5,7 +5,7 @@ import math
 import re
 import shlex
 
-from stance.errors import InputError, listed
+from stance.console import InputError, listed
 from stance.findings.columns import Column, Term
 
 # For each decimal mark. The other one groups thousands, as a space or an apostrophe may.

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stance.config import Reading
+from stance.console import InputError, listed, shortened, warn
 from stance.data.formats.columns import called, named, names_of, refuse
 from stance.data.formats.guards import MISSING, check_not_rounded
 from stance.data.formats.reshaping import split_pattern
 from stance.data.formats.rows import UNDECODABLE
-from stance.errors import InputError, listed, shortened, warn
 from stance.findings.columns import Column, Term, getter, parse_term
 from stance.findings.corpus import FAULTS_OF_FORM, CorpusRows, Layout, open_corpus, read_corpus
 from stance.findings.dates import check_date_format
@@ -22,6 +21,7 @@ from stance.findings.hard_labels import open_predicted
 from stance.findings.labelled import SEEN
 from stance.findings.sheets import Sheet, read_sheets
 from stance.findings.votes import Votes, own_query_source, sheet_votes, vote_sources
+from stance.settings import Reading
 
 UNREAD = (UNDECODABLE, "broken-quote", "too-many-cells", "broken-json", "unreadable")  # such a row has a text
 
@@ -179,7 +179,7 @@ def check_named_columns(layout: Layout, sheets: list[Sheet], settings: Reading) 
             )
 
 
-def rows_that_count(rows: CorpusRows, skip: list[str]) -> np.ndarray:
+def rows_that_count(rows: CorpusRows, skip: Sequence[str]) -> np.ndarray:
     """Rows with no text are no part of the corpus. Rows that could not be read are, and are seldom a random few."""
     layout, is_skipped = rows.layout, rows.matching(skip)
     if skip and not is_skipped.any():

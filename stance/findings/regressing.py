@@ -8,10 +8,9 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from stance.console import note
+from stance.console import InputError, listed, note
 from stance.data.formats.cells import as_label
 from stance.data.formats.guards import check_not_rounded
-from stance.errors import InputError, listed
 from stance.findings.advice import Finding, finding_of, size_to_draw, uncovered_cautions
 from stance.findings.columns import Column, Term
 from stance.findings.estimating import query_parts

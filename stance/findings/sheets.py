@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from stance.config import Reading
+from stance.console import InputError, listed
 from stance.data.formats.cells import as_list, as_text, plain
 from stance.data.formats.columns import called, known_names
 from stance.data.formats.copied_votes import each_vote_once
@@ -16,10 +16,10 @@ from stance.data.formats.memory import table_from_memory
 from stance.data.formats.own_sheet import CHOICES, DRAWN_BY, FRAME, KEY, Key, cells_of, key_in
 from stance.data.formats.rows import Table
 from stance.data.formats.tables import read_table
-from stance.errors import InputError, listed
 from stance.findings.frames import Frame, read_frame
 from stance.findings.labelled import encoding_of
 from stance.scoring.ratings import in_reading_order
+from stance.settings import Reading
 
 COLUMNS = [KEY, "query", "text", "vote1", "vote2", "vote3", CHOICES, DRAWN_BY, FRAME]
 

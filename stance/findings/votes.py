@@ -6,8 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from stance.config import Reading
-from stance.console import note
+from stance.console import InputError, listed, note
 from stance.data.formats.cells import as_label, plain, spell
 from stance.data.formats.columns import (
     NUMBERED,
@@ -27,10 +26,10 @@ from stance.data.formats.platforms import platform_of
 from stance.data.formats.reading import read_rows
 from stance.data.formats.rows import Line, Source, Table
 from stance.data.labels import relabel
-from stance.errors import InputError, listed
 from stance.findings.columns import Column, crossed
 from stance.findings.corpus import CorpusRows, Layout, has_added_query
 from stance.findings.sheets import Sheet
+from stance.settings import Reading
 
 Votes = dict[int, list[list[str]]]  # a line's place, or a row's -> its votes in order, each with the labels it ticks
 

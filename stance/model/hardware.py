@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import torch
 
-from stance.config import Compute
-from stance.errors import InputError
+from stance.console import InputError
 from stance.model.encoder import EncoderConfig
+from stance.settings import Compute
 from stance.text.passages import Passage
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -51,7 +51,7 @@ class Hardware:
 
 def choose_hardware(settings: Compute) -> Hardware:
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    kind = settings.device
+    kind: str = settings.device
     if kind == "auto":
         kind = next(kind for kind in available if available[kind])
     if not available[kind]:

@@ -4,11 +4,9 @@ import errno
 from contextlib import suppress
 from pathlib import Path
 
-from stance.config import MODELS
-from stance.console import bar_class, note
-from stance.errors import InputError
-from stance.files import read_json
-from stance.options import as_path
+from stance.console import InputError, bar_class, note
+from stance.files import model_path, read_json
+from stance.settings import MODELS
 
 KIND_NAMES = {  # those of kinds.py, which needs torch
     "bert": "BERT",
@@ -51,7 +49,7 @@ def model_folder(model: str, files: tuple[str, ...] = MODEL_FILES, commit: str |
         return [file for file in files if not any((folder / name).is_file() for name in names_for(file))]
 
     if is_local(model):
-        for file in lacking(as_path(model, "--model")):
+        for file in lacking(model_path(model, "--model")):
             names = " or ".join(names_for(file))
             way_out = (
                 JOIN_SHARDS

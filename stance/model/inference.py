@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stance.console import progress_bar
-from stance.errors import InputError
+from stance.console import InputError, progress_bar
 from stance.model.batching import key_of, micro_batches, pack
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware

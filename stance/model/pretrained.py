@@ -13,13 +13,13 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from stance.errors import InputError, listed
+from stance.console import InputError, listed
 from stance.files import read_json, replacing, write_json, write_text
 from stance.model.encoder import Encoder, EncoderConfig
 from stance.model.hub import check_kind, weights_file
 from stance.model.kinds import KINDS, Kind
+from stance.settings import mismatch
 from stance.text.tokenizer import Tokenizer
-from stance.typecheck import mismatch
 
 NOT_ENCODER = re.compile(r"(cls|lm_head|pooler|classifier|qa_outputs)\.|embeddings\.(position_ids|token_type_ids)$")
 SPECIAL_TOKENS = {

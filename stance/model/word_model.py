@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stance.data.documents import Document
+from stance.paper.documents import Document
 from stance.scoring.blending import Blend, blended
 from stance.scoring.calibration import softmax
 from stance.scoring.sampling import sums_by

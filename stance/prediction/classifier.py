@@ -3,25 +3,23 @@
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stance.config import MAX_CHARACTERS
-from stance.data.documents import Document
+from stance.commands.flags import Load
+from stance.console import InputError, library_call, listed
 from stance.data.formats.cells import as_text
 from stance.data.formats.columns import usual_role
-from stance.data.formats.marks import digest
 from stance.data.formats.reshaping import as_key
-from stance.data.formats.rows import squeeze
-from stance.errors import InputError, listed
-from stance.options import DataFrame, library_call
+from stance.files import model_path
+from stance.paper.documents import Document, digest, squeeze
 from stance.prediction.explaining import Explanation
 from stance.prediction.predictor import Predictor, open_predictor
 from stance.prediction.warnings import warn_of_new_queries
 from stance.scoring.personal import for_annotator
 from stance.scoring.pooling import Prediction
+from stance.settings import MAX_CHARACTERS, Data
 
 
 class Classifier:
@@ -31,24 +29,21 @@ class Classifier:
     name and its options, which is cheap to send to a worker.
     """
 
-    def __init__(
-        self,
-        folder: Path,
-        device: str,
-        precision: str,
-        splitter: str | None,
-        pool: str,
-        quiet: bool = False,
-        chunk: bool | None = None,
-    ) -> None:
-        self._predictor, self._quiet = open_predictor(folder, device, precision, splitter, pool, chunk), quiet
+    def __init__(self, flags: Load) -> None:
+        self._predictor = open_predictor(
+            model_path(flags.path), flags.device, flags.precision, flags.splitter, flags.pool, flags.chunk
+        )
+        self._quiet = flags.quiet
         self.labels: list[str] = list(self._predictor.labels)
         self.annotators: list[str] = list(self._predictor.annotators)
 
     def __reduce__(self) -> tuple[Callable[..., "Classifier"], tuple[object, ...]]:
         predictor, settings = self._predictor, self._predictor.settings
-        options = settings.device, settings.precision, settings.splitter, predictor.pool, self._quiet, settings.chunk
-        return reopened, (predictor.folder, digest(predictor.record), *options)
+        options = {name: getattr(settings, name) for name in ("device", "precision", "splitter", "chunk")}
+        return reopened, (
+            Load(predictor.folder, pool=predictor.pool, quiet=self._quiet, **options),
+            digest(predictor.record),
+        )
 
     def __copy__(self) -> "Classifier":
         twin = object.__new__(Classifier)
@@ -66,7 +61,7 @@ class Classifier:
         return self.predict_many([(query, text)], annotator)[0]
 
     def predict_many(
-        self, pairs: Iterable[Sequence[str]] | np.ndarray | DataFrame, annotator: str | int | None = None
+        self, pairs: Iterable[Sequence[str]] | Data, annotator: str | int | None = None
     ) -> list[Prediction]:
         """A prediction for each (query, text), in order. It is faster than `predict` in a loop.
 
@@ -102,12 +97,12 @@ class Classifier:
 
 
 @lru_cache(maxsize=2)
-def reopened(folder: Path, run: str, *options: Any) -> Classifier:
+def reopened(flags: Load, run: str) -> Classifier:
     """A worker reads the weights once, however many tasks bring it the same classifier."""
     with library_call(quiet=False):
-        classifier = Classifier(folder, *options)
+        classifier = Classifier(flags)
     if digest(predictor_of(classifier).record) != run:
-        raise InputError(f"{folder} holds another run than when this classifier was loaded. Load it again")
+        raise InputError(f"{flags.path} holds another run than when this classifier was loaded. Load it again")
     return classifier
 
 

@@ -5,9 +5,9 @@ from itertools import compress
 
 import numpy as np
 
-from stance.data.documents import Document, vote_counts
+from stance.console import warn
 from stance.data.formats.marks import text_mark
-from stance.errors import warn
+from stance.paper.documents import Document, vote_counts
 from stance.prediction.outcomes import Evaluation, bootstrap_groups, guesses_for, outcomes_of, score
 from stance.prediction.predictor import Predictor
 from stance.prediction.selection import Selection
@@ -34,7 +34,7 @@ def evaluate_selection(predictor: Predictor, selection: Selection) -> Evaluation
     if settings.cross_fit:
         guesses = guesses_by_fold(predictor, voted) if selection.split else guesses
         voted = [
-            replace(d, annotators=tuple(name and predictor.as_known(name, d.text) for name in d.annotators))
+            replace(d, votes=tuple(v._replace(voter=v.voter and predictor.as_known(v.voter, d.text)) for v in d.votes))
             for d in voted
         ]
     if predictor.words and voted:

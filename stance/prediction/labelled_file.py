@@ -15,22 +15,20 @@ from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
 from stance import __version__
-from stance.console import note, progress_bar
+from stance.console import InputError, listed, note, progress_bar, warn
 from stance.data.formats.cells import plain
 from stance.data.formats.columns import NUMBERED
 from stance.data.formats.guards import from_cell
-from stance.data.formats.marks import digest
 from stance.data.formats.tables import open_stream
 from stance.data.writing import columns_of, encoded_row, is_as_written, opening_of, receipt_of
-from stance.errors import InputError, listed, warn
 from stance.files import contents, locked, read_json, sha256_of, write_json
-from stance.options import LabelOptions
+from stance.paper.documents import digest
 from stance.prediction.labelling import Block, LabelledRow, Labeller
 from stance.runs.checkpoint import FOLDS, WEIGHTS, WORDS_FILE
 from stance.runs.record import RunRecord, texts_learnt
 from stance.scoring.pooling import Prediction
+from stance.settings import Options, mismatch
 from stance.training.distributed import Ranks
-from stance.typecheck import mismatch
 
 ROWS, PROGRESS = "rows", "progress.json"
 SYNC_EVERY_SECONDS = 2
@@ -56,7 +54,7 @@ class Written(TypedDict):
     sha256: NotRequired[str]  # once it is whole
 
 
-def job_of(labeller: Labeller, options: LabelOptions) -> Job:
+def job_of(labeller: Labeller, options: Options) -> Job:
     folder, record, settings = labeller.predictor.folder, labeller.predictor.record, labeller.predictor.settings
     [roles] = labeller.pairs.columns.values()
     files = (WEIGHTS, "config.json", "tokenizer.json", FOLDS, WORDS_FILE)
@@ -189,7 +187,7 @@ class LabelledFile:
                 self.folder.rmdir()  # only once it is empty
 
 
-def write_labelled(labeller: Labeller, out: Path, options: LabelOptions, ranks: Ranks) -> None:
+def write_labelled(labeller: Labeller, out: Path, options: Options, ranks: Ranks) -> None:
     """Each process labels every so-many-th block, and the first one writes them all, in order."""
     file, splitter = LabelledFile(out, labeller.columns), labeller.predictor.splitter
     if len(set(ranks.gather(labeller.fingerprint))) > 1:

@@ -12,21 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stance.config import Reading, options_for
-from stance.console import progress_bar, silenced
-from stance.data.documents import Document
+from stance.console import InputError, library_call, listed, progress_bar, silenced, warn
 from stance.data.formats.cells import as_text
-from stance.data.formats.marks import digest
-from stance.data.formats.rows import SKIPPED, squeeze
+from stance.data.formats.rows import SKIPPED
 from stance.data.formats.texts import cut_texts_warning, looks_cut
 from stance.data.pairs import Pair, Pairs
-from stance.errors import InputError, listed, warn
 from stance.findings.labelled import PREFIX, SEEN, query_column_in
-from stance.options import LabelOptions, library_call
+from stance.paper.documents import Document, digest, squeeze
 from stance.prediction.predictor import Predictions, Predictor
 from stance.prediction.selection import reading_as_trained
 from stance.prediction.warnings import cut_texts
 from stance.scoring.pooling import Prediction
+from stance.settings import Options, Reading, options_for
 
 BLOCK_CHARACTERS = 16  # for each token of a micro-batch: about four micro-batches in a block
 REMEMBERED_PAIRS = 20_000
@@ -41,7 +38,7 @@ class Block(NamedTuple):
 class Labeller:
     """Making one reads the corpus through once, so that what is wrong with it is said before the work."""
 
-    def __init__(self, predictor: Predictor, data: object, options: LabelOptions) -> None:
+    def __init__(self, predictor: Predictor, data: object, options: Options) -> None:
         self.predictor, record = predictor, predictor.record
         self.queries = list(dict.fromkeys(squeeze(as_text(query)) for query in options.get("query") or []))
         reading = options_for(Reading, options)

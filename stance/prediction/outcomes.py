@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stance.auditing.ballots import ballots_of
-from stance.config import Settings
-from stance.data.documents import Document, vote_counts
-from stance.data.formats.marks import digest
+from stance.paper.documents import Document, digest, vote_counts
 from stance.prediction.selection import Selection
 from stance.runs.record import QueryVotes, RunRecord
 from stance.scoring.metrics import Outcomes
@@ -16,6 +14,7 @@ from stance.scoring.personal import Departure
 from stance.scoring.pooling import Prediction
 from stance.scoring.references import Guesses
 from stance.scoring.summary import Scores, members_of, summarise
+from stance.settings import Settings
 
 
 @dataclass(frozen=True)

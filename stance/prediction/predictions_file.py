@@ -7,13 +7,13 @@ from typing import TypedDict
 
 import numpy as np
 
+from stance.console import InputError
 from stance.data.cleaning import Entry
 from stance.data.writing import columns_of, write_rows
-from stance.errors import InputError
 from stance.files import read_text
 from stance.scoring.pooling import ChunkPrediction, Prediction
 from stance.scoring.ratings import scale_of
-from stance.typecheck import mismatch
+from stance.settings import mismatch
 
 COLUMNS = ["id", "query", "label", "probabilities", "confidence", "votes"]
 
@@ -55,7 +55,7 @@ def write_predictions(
 
 def prediction_row(entry: Entry, predictions: Mapping[str, Prediction], values: np.ndarray | None) -> dict[str, object]:
     """`values` are the labels' numbers, on a rating scale."""
-    row: dict[str, object] = {"id": entry.id, "query": entry.document.query, "votes": list(entry.document.votes)}
+    row: dict[str, object] = {"id": entry.id, "query": entry.document.query, "votes": entry.document.labels}
     expected = None
     if entry.reason:
         row |= {"label": None, "probabilities": None, "confidence": None, "chunks": [], "reason": entry.reason}

@@ -10,18 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from stance.config import POOLS, Compute, Recipe, Settings, options_for, overridden
-from stance.data.documents import Document
 from stance.data.folds import fold_by_mark
 from stance.data.formats.marks import exact_mark, text_mark
 from stance.data.formats.reshaping import as_key
-from stance.errors import InputError
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware, choose_hardware
 from stance.model.inference import check_numbers, chunk_probabilities, features_of, read_passages
 from stance.model.prepared import prepared
 from stance.model.pretrained import load_encoder
 from stance.model.word_model import Words
+from stance.paper.documents import Document
 from stance.prediction.explaining import Explanation, ReadChunk, explanation, pooled_without_each
 from stance.prediction.warnings import warn_of_cut_texts
 from stance.runs.checkpoint import read_departures, read_finished_run, read_folds
@@ -30,6 +28,7 @@ from stance.runs.word_files import read_words
 from stance.scoring.calibration import final_prediction, softmax, tempered
 from stance.scoring.personal import Departure, in_fold
 from stance.scoring.pooling import Prediction
+from stance.settings import Compute, Recipe, Settings, options_for, overridden
 from stance.text.passages import Passage, encode_documents, query_fits
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer
@@ -66,7 +65,7 @@ class Predictor:
     folder: Path
     record: RunRecord  # what the folder held when it was opened
     settings: Settings  # the run's, as the caller's options changed them
-    pool: str
+    pool: Any
     departures: dict[str, Departure]
     tokenizer: Tokenizer
     splitter: Splitter
@@ -166,10 +165,8 @@ class Predictor:
 
 
 def open_predictor(
-    folder: Path, device: str, precision: str, splitter: str | None, pool: str, chunk: bool | None
+    folder: Path, device: Any, precision: Any, splitter: Any, pool: str, chunk: bool | None
 ) -> Predictor:
-    if pool not in POOLS:
-        raise InputError(f"pool must be one of {', '.join(POOLS)}, not {pool!r}")
     record = read_finished_run(folder)
     trained = recorded_settings(record)
     settings = replace(

@@ -4,17 +4,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from stance.config import IN_MEMORY, Dataset, overridden
-from stance.console import note
+from stance.console import InputError, listed, note, warn
 from stance.data.cleaning import Corpus, Entry
-from stance.data.documents import Document
 from stance.data.formats.columns import SETTINGS
-from stance.data.formats.rows import Table
 from stance.data.loading import load_corpus
-from stance.errors import InputError, listed, warn
+from stance.paper.documents import Document
 from stance.runs.checkpoint import RUN
 from stance.runs.editions import load_as_recorded
 from stance.runs.record import RunRecord, check_fits_corpus, reading_news, recorded_settings, voters_differ
+from stance.settings import IN_MEMORY, Dataset, overridden
 
 COLUMN_SETTINGS = [*SETTINGS.values(), "text_columns", "columns_are_annotators", "query"]
 
@@ -38,20 +36,20 @@ class Selection:
         return [document for document in self.documents if document.votes and document.id not in self.seen]
 
 
-def recorded_split(record: RunRecord, split: str, reading: Mapping[str, object], table: Table | None) -> Selection:
+def recorded_split(record: RunRecord, split: str, reading: Mapping[str, object]) -> Selection:
     """A split of the run's own data, which `reading` may place elsewhere."""
     settings = overridden(recorded_settings(record), {"data": record["data"]["source"], **reading})
     if settings.cross_fit and split != "test":
         raise InputError(
             f"a cross-fitted run has no one {split} split: all its documents are tested. Leave --split out"
         )
-    if settings.data == IN_MEMORY and table is None:
+    if settings.source == IN_MEMORY and "data" not in reading:
         raise InputError(
             f"this run was trained on rows in memory. Give them again: stance.evaluate(checkpoint, rows, {split!r}), "
             f"or as a file, with --data FILE --split {split}"
         )
     try:
-        corpus = load_as_recorded(settings, table, record)
+        corpus = load_as_recorded(settings, record)
     except InputError as error:
         joined = " --join FILE" if settings.join else ""
         if "data" in reading and (not joined or "join" in reading):
@@ -61,7 +59,7 @@ def recorded_split(record: RunRecord, split: str, reading: Mapping[str, object],
         ) from error
     if corpus.fingerprint != record["data"]["fingerprint"]:
         raise InputError(
-            f"{settings.data} is not the data that this run was trained on: its documents or votes have changed"
+            f"{settings.source} is not the data that this run was trained on: its documents or votes have changed"
             f"{reading_news(record, corpus)}, so the recorded split no longer matches. "
             f"Give the original with --data FILE --split {split}, or take all of a file with --data FILE alone"
         )
@@ -71,7 +69,7 @@ def recorded_split(record: RunRecord, split: str, reading: Mapping[str, object],
             f"Give the original with --data FILE --split {split}"
         )
     check_fits_corpus(Path(RUN), record, corpus)
-    return Selection(settings.data, corpus, entries_of(corpus, record["splits"][split]), split)
+    return Selection(settings.source, corpus, entries_of(corpus, record["splits"][split]), split)
 
 
 def entries_of(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
@@ -103,23 +101,23 @@ def reading_as_trained(
     return overridden(base, reading), inherited
 
 
-def whole_file(record: RunRecord, reading: Mapping[str, object], table: Table | None) -> Selection:
+def whole_file(record: RunRecord, reading: Mapping[str, object]) -> Selection:
     """Every input id of a file."""
     settings, inherited = reading_as_trained(record, reading)
-    corpus = load_corpus(settings, table, keep_unvoted=True, optional=inherited)
+    corpus = load_corpus(settings, keep_unvoted=True, optional=inherited)
     if "map_labels" in inherited and settings.map_labels and corpus.labels:
         note(f"labels are renamed as in training, unless --map-labels says otherwise: {listed(settings.map_labels)}")
 
     known = set(record["labels"])
     for document in corpus.documents:
-        if unknown := sorted(set(document.votes) - known):
+        if unknown := sorted(set(document.labels) - known):
             raise InputError(
                 f"{document.where}: the model does not know the label {listed(unknown)}. With --map-labels OLD=NEW, "
                 f"make it one of {listed(record['labels'])}; with OLD=, no vote"
             )
     if corpus.dropped:
         warn("not predicted: " + ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items()))
-    return Selection(settings.data, corpus, without_repeats_of_votes(corpus.entries))
+    return Selection(settings.source, corpus, without_repeats_of_votes(corpus.entries))
 
 
 def without_repeats_of_votes(entries: list[Entry]) -> list[Entry]:

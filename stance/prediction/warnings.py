@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Collection
 
-from stance.config import Recipe
-from stance.data.documents import Document
-from stance.data.formats.marks import digest
+from stance.console import listed, warn
 from stance.data.formats.reshaping import as_key
-from stance.errors import listed, warn
+from stance.paper.documents import Document, digest
 from stance.runs.record import WorkRecord
 from stance.scoring.intervals import rare_labels
 from stance.scoring.summary import Scores
+from stance.settings import Recipe
 from stance.text.passages import Passage
 
 FEW_GROUPS = 30
@@ -63,7 +62,7 @@ def weak_intervals(scores: Scores, groups: list[str], split_by: str) -> tuple[li
 
 
 def warn_of_new_annotators(documents: list[Document], known: Collection[str]) -> None:
-    people = Counter(as_key(person) for document in documents for person in document.annotators)
+    people = Counter(as_key(person) for document in documents for person in document.voters)
     votes = sum(len(document.votes) for document in documents)
     if unknown := votes - sum(people[person] for person in known):
         warn(f"{unknown:,} of {votes:,} votes are by nobody whom the model knows, and get the shared prediction")

@@ -7,8 +7,8 @@ from pathlib import PurePath
 
 from stance.auditing.crowd import AnnotatorRecord, Crowd, GroupRecord, Lean
 from stance.auditing.summary import Audit
+from stance.console import listed
 from stance.data.sample import NOTICE
-from stance.errors import listed
 from stance.reports.labels import MOST_LABELS, labels_section
 from stance.reports.machines import machines_section
 from stance.reports.markup import INK, Markup, colour, interval_mark, page, panels, section, table, tag
@@ -121,7 +121,7 @@ def groups_section(found: Audit, column: str) -> Markup:
 def disputed_section(crowd: Crowd) -> Markup:
     quotes = []
     for document, label, probability in islice(crowd.least_certain(), MOST_DISPUTED):
-        heading = tag("b", f"{document.id}: {counted(Counter(document.votes))}. Consensus: {label}, {probability:.0%}")
+        heading = tag("b", f"{document.id}: {counted(Counter(document.labels))}. Consensus: {label}, {probability:.0%}")
         text = document.text if len(document.text) <= MOST_CHARACTERS else document.text[:MOST_CHARACTERS] + "..."
         query = tag("i", document.query, "\n") if document.query else ""
         quotes.append(tag("blockquote", heading, query, text, style="border-color: #999; background: #f5f5f5"))

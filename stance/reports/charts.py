@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, count, pairwise
 from typing import NamedTuple
 
-from stance.errors import shortened
+from stance.console import shortened
 from stance.reports.markup import Markup, colour, tag
 
 WIDTH, ROW = 600, 19  # in the chart's own units

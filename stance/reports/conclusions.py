@@ -8,14 +8,14 @@ from pathlib import PurePath
 
 import numpy as np
 
-from stance.config import learns_annotators, shared_approach
+from stance.console import listed
 from stance.data.sample import NOTICE
-from stance.errors import listed
 from stance.reports.queries import flattery
 from stance.reports.tables import average, by_level, has_seeds, system_name, systems
 from stance.scoring.intervals import rare_labels
 from stance.scoring.references import no_good
 from stance.scoring.summary import headline_figure
+from stance.settings import learns_annotators, shared_approach
 from stance.studies.results import Comparison, Results, RunName, ScoredRun
 
 CLEAR, UNCLEAR = ("better", "worse"), "not distinguishable"

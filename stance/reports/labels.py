@@ -27,7 +27,7 @@ def labels_section(corpus: Corpus, labels: list[str]) -> Markup:
         "Labels",
         f"The paper's two distributions, over all {len(voted):,} documents with votes.",
         panels([
-            ("All votes", distribution(Counter(vote for document in voted for vote in document.votes))),
+            ("All votes", distribution(Counter(vote for document in voted for vote in document.labels))),
             ("Majority label", distribution(Counter(document.majority for document in voted))),
         ]),
     )  # fmt: skip

@@ -4,7 +4,7 @@ import textwrap
 
 from stance.auditing.machines import MachineRecord
 from stance.auditing.summary import Audit
-from stance.errors import listed, shortened
+from stance.console import listed, shortened
 from stance.reports.markup import Markup, section, table, tag
 from stance.reports.terminal import columns
 from stance.scoring.alternative import LEAST_DOCUMENTS

@@ -7,7 +7,7 @@ from pathlib import PurePath
 import numpy as np
 
 from stance.data.cleaning import Corpus
-from stance.data.documents import Document
+from stance.paper.documents import Document
 from stance.prediction.outcomes import Evaluation, outcomes_of
 from stance.reports import tables
 from stance.reports.conclusions import caveats, findings, mean_of
@@ -225,7 +225,7 @@ def documents_section(
                 else "were cut off, and the model never saw them"
             )
             blocks.append(tag("p", f"The last {rest:,} words {fate}.", class_="note"))
-        summary = f"{document.id}: predicted {prediction.label}; votes {counted(dict(Counter(document.votes)))}"
+        summary = f"{document.id}: predicted {prediction.label}; votes {counted(dict(Counter(document.labels)))}"
         opened = {} if articles else {"open": ""}
         articles.append(tag("details", tag("summary", summary), tag("p", tag("i", document.query)), *blocks, **opened))
     how_to_read = f"The longest documents, as read by {name}. Text that two chunks share is shown once."

@@ -4,7 +4,7 @@ import numpy as np
 
 from stance.auditing.crowd import AnnotatorRecord, Lean
 from stance.auditing.summary import Audit
-from stance.errors import shortened
+from stance.console import shortened
 from stance.reports.terminal import columns, commonest_labels
 from stance.scoring.outliers import LEAST_VOTES
 

@@ -4,7 +4,7 @@ import textwrap
 
 import numpy as np
 
-from stance.errors import shortened
+from stance.console import shortened
 from stance.reports.terminal import columns, figure
 from stance.scoring.summary import Scores
 

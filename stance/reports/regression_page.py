@@ -3,7 +3,7 @@
 import textwrap
 from itertools import groupby
 
-from stance.errors import shortened
+from stance.console import shortened
 from stance.findings.advice import Finding
 from stance.findings.regressing import Coefficient
 from stance.reports.charts import Dot, Panel, chart, row_panel, svg_file, ticks_for, time_panel

@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from itertools import groupby
 
-from stance.errors import shortened
+from stance.console import shortened
 from stance.findings.advice import Finding
 from stance.findings.estimating import Share
 from stance.reports.charts import Dot, Panel, chart, row_panel, svg_file, ticks_for, time_panel

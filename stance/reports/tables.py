@@ -4,9 +4,9 @@ from typing import Literal
 
 import numpy as np
 
-from stance.config import learns_annotators
 from stance.reports.terminal import AGAINST_VOTES, BY_VOTE, TABLE_1, figure
 from stance.scoring.summary import AGREEMENT_LEVELS, headline_figure
+from stance.settings import learns_annotators
 from stance.studies.results import Comparison, Results, RunName, ScoredRun
 
 Rows = list[list[str]]  # the first is the header

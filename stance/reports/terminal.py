@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from stance.auditing.summary import Audit
-from stance.config import Recipe
+from stance.console import listed, shortened
 from stance.data.formats.rows import Columns
-from stance.errors import listed, shortened
 from stance.scoring.ratings import in_reading_order
 from stance.scoring.summary import Scores, headline_figure, verdict_on
+from stance.settings import Recipe
 from stance.text.chunker import Chunk
 
 TABLE_1 = {"accuracy": "Acc.", "precision": "Prec.", "recall": "Rec.", "f1": "F1", "confidence": "Avg. Conf."}

@@ -26,7 +26,7 @@ def cross_fit(corpus: Corpus, plan: Plan, features: Features, out: Path) -> Fitt
     settings, documents = plan.settings, corpus.documents
     folds = []
     for number, splits in enumerate(cross_fit_splits(documents, settings.cross_fit or 0, settings.split_seed), 1):
-        further = [d for d in corpus.machine_documents if fold_by_mark(d.text, settings.cross_fit or 0) != number - 1]
+        further = [d for d in corpus.taught if fold_by_mark(d.text, settings.cross_fit or 0) != number - 1]
         with silenced(True):
             folds.append(fit(make_plan(splits, plan.passages, plan.labels, settings, further), features))
         note(

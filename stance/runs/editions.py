@@ -7,14 +7,38 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from stance.config import BEST, MULTILINGUAL, QUICK, RECIPES, Dataset, Settings, overridden
-from stance.console import silenced
+from stance.console import InputError, silenced, warn
 from stance.data.cleaning import Corpus
 from stance.data.formats.corrections import as_earlier_releases
-from stance.data.formats.rows import Table
 from stance.data.loading import load_corpus
-from stance.errors import InputError, warn
 from stance.runs.record import FREE_TO_CHANGE, WorkRecord, read_record, recorded_settings
+from stance.settings import Dataset, Settings, overridden
+
+MULTILINGUAL = "multilingual-nli"  # the others know English alone
+SAMPLE_PRESET = {"model": "minilm", "max_length": 64, "epochs": 2, "lr": 1e-4}
+
+# docs/models.md has the reason for each part of a recipe.
+QUICK = {
+    "model": "deberta-nli",
+    "approach": "soft",
+    "chunk": True,
+    "chunk_size": 110,
+    "text_first": True,
+    "pool_logits": True,
+    "fit_head": True,
+    "soften_head": True,
+    "fine_tune": False,
+    "epochs": 2,
+    "batch_size": 16,
+    "batch_by": "chunks",
+    "lr": 2e-5,
+    "dropout": False,
+    "freeze_words": True,
+    "calibrate": True,
+    "words": True,
+}
+BEST = QUICK | {"fine_tune": True, "pool_logits": False, "lr": 4e-5, "freeze_lower_half": True}
+RECIPES: dict[str, Mapping[str, object]] = {"paper": {}, "best": BEST, "quick": QUICK}
 
 Preset = Mapping[str, object]
 WITHOUT_WORDS = {"words": False}
@@ -45,7 +69,7 @@ def edition_in(
 
     def fits(recipe: Preset) -> bool:
         with suppress(InputError):
-            asked = asdict(overridden(Settings(), {**sample, **recipe, **options}))
+            asked = vars(overridden(Settings(), {**sample, **recipe, **options}))
             return all(asked[key] == recorded[key] for key in asked if key not in (*FREE_TO_CHANGE, *varying))
         return False
 
@@ -55,11 +79,11 @@ def edition_in(
     return next(filter(fits, EARLIER_EDITIONS[name]), None)
 
 
-def load_as_recorded(settings: Dataset, table: Table | None, record: WorkRecord | None) -> Corpus:
+def load_as_recorded(settings: Dataset, record: WorkRecord | None) -> Corpus:
     """Today's reading of the data, unless only the earlier one gives the documents that this work began on."""
     failure = None
     try:
-        corpus = load_corpus(settings, table)
+        corpus = load_corpus(settings)
         if record is None or corpus.fingerprint == record["data"]["fingerprint"]:
             return corpus
     except InputError as error:
@@ -67,10 +91,10 @@ def load_as_recorded(settings: Dataset, table: Table | None, record: WorkRecord 
     earlier = None
     if record is not None:
         with suppress(InputError), as_earlier_releases(), silenced(True), warnings.catch_warnings(action="ignore"):
-            earlier = load_corpus(settings, table)
+            earlier = load_corpus(settings)
     if record and earlier and earlier.fingerprint == record["data"]["fingerprint"]:
         warn(
-            f"this work began on an earlier release's reading of {settings.data}, which has been corrected since. "
+            f"this work began on an earlier release's reading of {settings.source}, which has been corrected since. "
             "It keeps those documents; train anew, into another folder, for the right ones"
         )
         return earlier

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
-from stance.config import Recipe
-from stance.data.documents import Document
-from stance.errors import InputError
+from stance.console import InputError
 from stance.model.hub import commit_of, model_folder
 from stance.model.pretrained import read_config
+from stance.paper.documents import Document
 from stance.runs.base_model import describe_base
 from stance.runs.record import BaseModelRecord
+from stance.settings import Recipe
 from stance.text.passages import encode_documents
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer
@@ -50,6 +50,7 @@ def encode_corpus(
 ) -> Encoded:
     base = check_model(settings, origin)
     tokenizer = Tokenizer(base / "tokenizer.json", as_bert_segments=origin is not None and origin["format"] == 1)
+    documents = list({document.id: document for document in documents}.values())
     chunks = encode_documents(documents, tokenizer, splitter, settings)
     passages = dict(zip((document.id for document in documents), chunks, strict=True))
     format = 1 if tokenizer.has_bert_segments or read_config(base).segments < 2 else 2

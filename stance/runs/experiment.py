@@ -3,13 +3,11 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from stance.config import MODELS, Settings
-from stance.console import note
+from stance.console import InputError, note
 from stance.data.cleaning import Corpus
-from stance.data.splits import Splits
-from stance.errors import InputError
 from stance.files import write_json
 from stance.model.hardware import Hardware
+from stance.paper.documents import Splits
 from stance.runs.checkpoint import RUN, STATE, claimed, write_departures
 from stance.runs.cross_fitting import cross_fit
 from stance.runs.encoding import encode_corpus
@@ -18,6 +16,7 @@ from stance.runs.open_run import open_run
 from stance.runs.record import RunRecord
 from stance.runs.word_files import write_words
 from stance.scoring.references import no_good
+from stance.settings import MODELS, Settings
 from stance.text.sentences import Splitter
 from stance.training.distributed import Ranks
 from stance.training.plan import make_plan
@@ -38,9 +37,9 @@ def run_experiment(
         # Documents -> chunks -> examples, and the model that will learn from them.
         splitter = Splitter(earlier["splitter"] if earlier else settings.splitter, settings.language)
         encoded = ranks.on_rank_zero(
-            lambda: encode_corpus(corpus.documents + corpus.machine_documents, settings, splitter, earlier)
+            lambda: encode_corpus(corpus.documents + corpus.taught, settings, splitter, earlier)
         )
-        plan = make_plan(splits, encoded.passages, corpus.labels, settings, corpus.machine_documents)
+        plan = make_plan(splits, encoded.passages, corpus.labels, settings, corpus.taught)
         run = open_run(plan, corpus, encoded, earlier, out, hardware, ranks)
 
         if settings.fine_tune:

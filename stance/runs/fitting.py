@@ -11,9 +11,9 @@ from torch import Tensor
 
 from stance.auditing.ballots import ballots_of
 from stance.console import note
-from stance.data.documents import vote_counts
 from stance.model.inference import check_numbers, chunk_probabilities
 from stance.model.word_model import Words
+from stance.paper.documents import vote_counts
 from stance.runs.open_run import OpenRun
 from stance.runs.progress import StepBar, show_epoch
 from stance.scoring.blending import fit_blend

@@ -10,10 +10,9 @@ from pathlib import Path
 
 import torch
 
-from stance.console import note
+from stance.console import Diverged, InputError, Stopped, note
 from stance.data.cleaning import Corpus
 from stance.data.formats.marks import exact_mark, is_intact, text_mark
-from stance.errors import Diverged, InputError, Stopped
 from stance.files import read_json, write_json
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware

@@ -1,57 +1,34 @@
 """What was asked for -> the settings: the paper's defaults, the sample's preset, a recipe, and the options."""
 
-import os
 import textwrap
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from stance.config import (
-    IN_MEMORY,
-    MODELS,
-    MULTILINGUAL,
-    SAMPLE_PRESET,
-    Settings,
-    dashed,
-    names_in,
-    overridden,
-    spelled,
-)
-from stance.console import note
-from stance.data.formats.memory import table_from_memory
-from stance.data.formats.rows import Table
+from stance.console import note, warn
 from stance.data.sample import NOTICE
-from stance.errors import warn
-from stance.options import Data, SplittingOptions
-from stance.runs.editions import Preset, edition_in, is_english, todays_edition
+from stance.runs.editions import MULTILINGUAL, SAMPLE_PRESET, Preset, edition_in, is_english, todays_edition
+from stance.settings import MODELS, Flags, Options, Settings, dashed, options_for, overridden, spelled
 
 
-def source_of(data: Data, records: str | None) -> tuple[str | None, Table | None]:
-    """What --data would say, and the rows if they are in memory."""
-    if data is None:
-        return None, None
-    if isinstance(data, str | os.PathLike):
-        return os.fspath(data), None
-    return IN_MEMORY, table_from_memory(data, records)
+def sample_preset(flags: type[Flags], given: Options) -> Preset:
+    if "data" in given:
+        return {}
+    shown = spelled({key: value for key, value in options_for(flags, SAMPLE_PRESET).items() if key not in given})
+    note(f"no data is given: using the sample, with the preset {shown or '(all overridden)'}\n{NOTICE}")
+    return SAMPLE_PRESET
 
 
 def settings_for(
-    data: Data,
-    options: SplittingOptions,
-    takes: Collection[str] = tuple(names_in(Settings)),
-    record: Path | None = None,
-    varying: Collection[str] = (),
-) -> tuple[Settings, Table | None, Preset]:
+    options: Options, record: Path | None = None, varying: Collection[str] = ()
+) -> tuple[Settings, Preset]:
     """The paper's defaults under the options. In between is the preset: the sample's, and over that the recipe.
 
     `record` is the run.json or study.json that may hold earlier work, and `varying` what differs between its runs.
     """
-    source, table = source_of(data, options.get("records"))
-    name, sample = str(options.get("recipe", "paper")), SAMPLE_PRESET if source is None else {}
-    earlier = edition_in(record, name, sample, options, varying)
+    name = str(options.get("recipe", "paper"))
+    earlier = edition_in(record, name, {} if "data" in options else SAMPLE_PRESET, options, varying)
     recipe = earlier or todays_edition(name, options)
-    if source is None:
-        flags = spelled({key: sample[key] for key in sample if key in takes and key not in {**options, **recipe}})
-        note(f"no data is given: using the sample, with the preset {flags or '(all overridden)'}\n{NOTICE}")
+    sample = sample_preset(Settings, {**recipe, **options})
     if earlier:
         note(
             f"the work in --out began under an earlier --recipe {name}, which it keeps. For today's, give another --out"
@@ -60,7 +37,7 @@ def settings_for(
         flags = spelled({key: value for key, value in recipe.items() if key not in options})
         note(textwrap.fill(f"--recipe {name} sets {flags}", 110, break_on_hyphens=False))
     preset = {**sample, **recipe}
-    return overridden(Settings(data=source), {**preset, **options}), table, preset
+    return overridden(Settings(), {**preset, **options}), preset
 
 
 def warn_of_idle_options(settings: Settings, options: Mapping[str, object]) -> None:

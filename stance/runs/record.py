@@ -4,28 +4,29 @@ import math
 import platform
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, TypeVar, cast, get_type_hints
 
 from stance import __version__
-from stance.config import IN_MEMORY, SPLITS, Compute, Recipe, Settings, dashed, names_in, overridden
+from stance.console import InputError, listed
 from stance.data.cleaning import Corpus
-from stance.data.documents import Document, vote_counts
-from stance.data.formats.marks import digest
 from stance.data.named import is_named_set
-from stance.data.splits import Splits
-from stance.errors import InputError, listed
 from stance.files import read_json
+from stance.paper.documents import Document, Splits, digest, vote_counts
 from stance.scoring.blending import Blend
+from stance.settings import IN_MEMORY, SPLITS, Compute, Method, Recipe, Settings, dashed, mismatch, names_in, overridden
 from stance.training.log import EpochLog
-from stance.typecheck import mismatch
 
 # Work has the oldest format whose releases would not misread it. Format 2 has settings beyond the paper's, or segment
 # ids that are the tokenizer's and not BERT's. Each later format has settings that the one before lacks.
 NEWEST_FORMAT = 4
-FORMAT_OF_SETTING = {s.name: s.metadata["format"] for s in fields(Settings) if s.metadata["format"] > 1}
+FORMAT_OF_SETTING = (
+    dict.fromkeys(set(names_in(Recipe)) - {"recipe", *names_in(Method)}, 2)
+    | {"freeze_lower_half": 3}
+    | dict.fromkeys(["words", "cross_fit", "machines", "teacher", "records", "text_columns"], 4)
+)
 PACKAGES = ("torch", "tokenizers", "safetensors", "huggingface_hub", "numpy", "stanza")
 # A run may resume on other hardware, and its data may have moved: the fingerprint vouches for that.
 # So it does for which columns hold the votes. A recipe is only a name for other settings.
@@ -55,7 +56,7 @@ class BaseModelRecord(TypedDict):
 
 class HardwareRecord(TypedDict):
     device: str
-    precision: str
+    precision: Any
     processes: int
     by_sequence: NotRequired[bool]
 
@@ -74,7 +75,7 @@ class WorkRecord(TypedDict):
     trained_on: list[str]
     queries: NotRequired[list[str]]  # hashes, of those in the training split
     query_votes: NotRequired[QueryVotes]
-    splitter: str
+    splitter: Any
 
 
 class RunRecord(WorkRecord):
@@ -95,6 +96,7 @@ Stored = TypeVar("Stored", bound=WorkRecord)
 
 
 def work_record(settings: Settings, corpus: Corpus, splits: Splits, splitter: str, format: int = 1) -> WorkRecord:
+    settings = replace(settings, data=settings.source)
     source = settings.data
     if source is not None and source != IN_MEMORY and not is_named_set(source):
         source = str(Path(source).absolute())
@@ -127,7 +129,7 @@ def versions() -> dict[str, str]:
 def query_votes(documents: list[Document]) -> QueryVotes:
     counts: dict[str, Counter[str]] = {}
     for document in documents:
-        counts.setdefault(document.query, Counter()).update(document.votes)
+        counts.setdefault(document.query, Counter()).update(document.labels)
     return {digest(query): dict(sorted(votes.items())) for query, votes in sorted(counts.items())}
 
 
@@ -140,7 +142,9 @@ def format_for(settings: Settings) -> int:
 
 def goes_beyond_the_paper(settings: Settings) -> bool:
     return any(
-        getattr(settings, name) != getattr(Settings, name) for name in FORMAT_OF_SETTING if name in names_in(Recipe)
+        getattr(settings, name) != getattr(Settings, name)
+        for name in FORMAT_OF_SETTING
+        if name in names_in(Recipe) and name != "teacher"
     )
 
 
@@ -213,7 +217,7 @@ def recorded_settings(record: WorkRecord) -> Settings:
 
 def differences(earlier: WorkRecord, settings: Settings, corpus: Corpus, varying: Collection[str] = ()) -> list[str]:
     """In words, how the work that is asked for differs from the work on record."""
-    before, now = asdict(recorded_settings(earlier)), asdict(settings)
+    before, now = vars(recorded_settings(earlier)), vars(settings)
     found = [
         f"{dashed(name)} was {before[name]}, now {now[name]}"
         for name in now

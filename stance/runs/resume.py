@@ -8,14 +8,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from stance.errors import InputError
+from stance.console import InputError
 from stance.files import replacing, write_text
 from stance.model.pretrained import save_weights
 from stance.runs.checkpoint import LOG, STATE
+from stance.settings import mismatch
 from stance.training.log import EpochLog, best_epoch
 from stance.training.loop import State
 from stance.training.shortcuts import UsedWords
-from stance.typecheck import mismatch
 
 
 class Progress(TypedDict):

@@ -4,21 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from stance.config import Dataset, Reading
+from stance.console import InputError, listed, warn
 from stance.data.cleaning import Corpus
-from stance.data.documents import Document
 from stance.data.formats.cells import as_label
 from stance.data.formats.columns import names_of
 from stance.data.formats.marks import text_mark
-from stance.data.formats.rows import MachineVote
 from stance.data.labels import label_map
 from stance.data.machine_votes import fits_training
-from stance.errors import InputError, listed, warn
 from stance.findings.corpus import open_corpus, read_corpus
 from stance.findings.labelled import SEEN, labelling_options
+from stance.paper.documents import Document, Vote
+from stance.settings import Reading, Settings
 
 
-def with_teacher(corpus: Corpus, settings: Dataset) -> Corpus:
+def with_teacher(corpus: Corpus, settings: Settings) -> Corpus:
     layout = open_corpus(settings.teacher, Reading(encoding=settings.encoding))
     if not layout.ours or not layout.text_names:
         raise InputError(
@@ -44,7 +43,7 @@ def with_teacher(corpus: Corpus, settings: Dataset) -> Corpus:
     has_seen = rows.columns[seen[0]].where(bool) if seen else np.zeros(len(rows), dtype=bool)
     for row, text in enumerate(layout.texts()):
         votes = tuple(
-            MachineVote("teacher", label, p)
+            Vote(label, "teacher", p)
             for label, p in zip(labels, rows.probabilities[row].tolist(), strict=True)
             if label
         )
@@ -53,9 +52,9 @@ def with_teacher(corpus: Corpus, settings: Dataset) -> Corpus:
             rows.query.values[rows.query.codes[row]],
             text,
             where=f"{settings.teacher} row {row + 1}",
-            machine_votes=votes,
+            votes=votes,
         )
-        if rows.is_usable[row] and text.strip() and fits_training(document, settings):
+        if rows.is_usable[row] and text.strip() and votes and fits_training(document, settings):
             documents[document.key] = replace(document, id=f"teacher-{document.key}")
         if has_seen[row]:
             marks.add(text_mark(text))
@@ -66,4 +65,4 @@ def with_teacher(corpus: Corpus, settings: Dataset) -> Corpus:
             f"--teacher has queries that no person voted on, so validation cannot judge them: {listed(sorted(new), 3)}"
         )
     taught = [documents[key] for key in sorted(documents)]
-    return replace(corpus, machine_documents=corpus.machine_documents + taught, seen_by_teacher=frozenset(marks))
+    return replace(corpus, taught=corpus.taught + taught, seen_by_teacher=frozenset(marks))

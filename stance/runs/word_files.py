@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from stance.errors import InputError
+from stance.console import InputError
 from stance.files import replacing
 from stance.model.word_model import Vocabulary, WordModel, Words
 from stance.runs.checkpoint import RUN, WORDS_FILE

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from stance.data.splits import SHARES
+from stance.paper.documents import SHARES
 from stance.scoring.intervals import RESAMPLES, resamples, t_quantile
 from stance.scoring.metrics import Outcomes, correlation, defined, mean, scores
 from stance.studies.grid import MATCHED, Cell

@@ -3,19 +3,18 @@
 import time
 from pathlib import Path
 
-from stance.config import Settings
-from stance.console import duration, note
+from stance.console import InputError, duration, note, warn
 from stance.data.cleaning import Corpus
 from stance.data.folds import fold_splits
 from stance.data.loading import why_untrainable
-from stance.data.splits import Splits
-from stance.errors import InputError, warn
 from stance.files import write_json
 from stance.model.hub import hub_name
 from stance.model.pretrained import read_config
+from stance.paper.documents import Splits
 from stance.runs.checkpoint import is_same_work
 from stance.runs.encoding import check_model
 from stance.runs.record import check_fits_corpus, differences, read_record, work_record
+from stance.settings import Settings
 from stance.studies.folder import RESULT, STUDY, StudyRecord, clear, drop_weights
 from stance.studies.forecast import Forecast, forecast_for
 from stance.studies.gathering import gather
@@ -92,7 +91,7 @@ def each_runs_splits(grid: list[Run], shared: Settings, corpus: Corpus, splits: 
         own = run.split_settings(shared)
         if own.fold and (run.seed, run.fold) not in folds:
             folds[run.seed, run.fold] = fold_splits(corpus.documents, own.fold, own.split_seed, own.split_by)
-            if problem := why_untrainable(corpus, folds[run.seed, run.fold], own):
+            if problem := why_untrainable(corpus, folds[run.seed, run.fold], own, own.fold):
                 raise InputError(problem)
     return {run: folds.get((run.seed, run.fold), splits) for run in grid}
 

@@ -5,14 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
+from stance.console import InputError
 from stance.data.writing import is_as_written
-from stance.errors import InputError
 from stance.files import LOCK, PARTIAL, read_json
 from stance.runs.checkpoint import ANNOTATORS, LOG, RUN, RUN_FILES
 from stance.runs.record import BaseModelRecord, HardwareRecord, WorkRecord
+from stance.settings import mismatch
 from stance.studies.results import RunKeys
 from stance.training.log import EpochLog
-from stance.typecheck import mismatch
 
 STUDY, RESULT, PREDICTIONS = "study.json", "result.json", "predictions.jsonl"
 BY_WORDS = "words.json"  # under --words: the bag of words' own probabilities, by id

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stance.config import Settings
-from stance.data.splits import Splits
 from stance.model.encoder import EncoderConfig
+from stance.paper.documents import Splits
+from stance.settings import Settings
 from stance.studies.grid import MATCHED, Run, run_to_match
 from stance.training.perspectives import targets
 

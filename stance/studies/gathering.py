@@ -7,15 +7,15 @@ from statistics import mode
 
 import numpy as np
 
-from stance.config import SAMPLE_PRESET, SPLITS, Settings, shared_approach, spelled
+from stance.console import InputError, warn
 from stance.data.cleaning import Corpus
-from stance.data.documents import vote_counts
-from stance.data.splits import Splits
-from stance.errors import InputError, warn
+from stance.paper.documents import Splits, vote_counts
 from stance.prediction.outcomes import bootstrap_groups
 from stance.prediction.warnings import weak_intervals
+from stance.runs.editions import SAMPLE_PRESET
 from stance.scoring.metrics import defined
 from stance.scoring.references import Figures, figures_of
+from stance.settings import SPLITS, Settings, shared_approach, spelled
 from stance.studies.comparisons import Trial, all_comparisons
 from stance.studies.folder import RunResult, StudyRecord, read_result
 from stance.studies.grid import MATCHED, Cell, Run
@@ -107,7 +107,9 @@ def bag_of_words(folds: list[Splits], labels: list[str]) -> Figures:
 
 def train_command(run: Run, shared: Settings, result: RunResult) -> str:
     """It spells out every setting that is not the default, and so depends on no recipe or preset."""
-    settings = replace(run.settings(shared), recipe="paper", precision=result["hardware"]["precision"])
+    settings = replace(
+        run.settings(shared), data=shared.source, recipe="paper", precision=result["hardware"]["precision"]
+    )
     if run.approach == MATCHED and result["steps"]:
         settings = replace(settings, max_steps=result["steps"], epochs=result.get("epochs", settings.epochs))
     flags = {

@@ -7,16 +7,15 @@ from itertools import product
 from pathlib import Path, PurePath
 from typing import Any
 
-from stance.config import MAX_FOLDS, MODELS, Settings, learns_annotators
+from stance.console import InputError, warn
 from stance.data.cleaning import Corpus
-from stance.data.formats.marks import digest, text_mark
-from stance.data.splits import Splits
-from stance.errors import InputError, warn
+from stance.data.formats.marks import text_mark
 from stance.files import read_json
 from stance.model.hub import is_local
-from stance.options import StudyOptions
+from stance.paper.documents import Splits, digest
 from stance.runs.checkpoint import RUN
 from stance.runs.record import texts_learnt
+from stance.settings import MAX_FOLDS, MODELS, Options, Settings, learns_annotators
 from stance.studies.results import RunKeys, RunName
 
 MATCHED = "baseline-matched"
@@ -28,7 +27,7 @@ Cell = tuple[str, bool, str]  # model, chunk, approach: a system
 class Run:
     model: str
     chunk: bool
-    approach: str
+    approach: Any
     seed: int
     lr: float
     fold: int | None = None  # from 1. With folds, a seed is one pass over all of them
@@ -71,7 +70,7 @@ class Run:
         return replace(own, approach=self.approach)
 
 
-def make_grid(asked: StudyOptions, preset: Mapping[str, object]) -> list[Run]:
+def make_grid(asked: Options, preset: Mapping[str, object]) -> list[Run]:
     """By default, the paper's eight rows and baseline-matched, on three seeds. Runs that read alike are adjacent."""
     options: Mapping[str, Any] = asked
     preset, approaches = dict(preset), ["baseline", MATCHED, "multi"]

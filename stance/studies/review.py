@@ -31,7 +31,7 @@ def write_review(path: Path, corpus: Corpus, trials: Sequence[Trial]) -> None:
             "id": entry.id,
             "query": entry.document.query,
             "text": entry.document.text[:CELL_CHARACTERS],
-            "votes": list(entry.document.votes),
+            "votes": entry.document.labels,
             "majority": entry.document.majority,
             "predicted": corpus.labels[probabilities[row].argmax()],
             "probability": round(float(probabilities[row].max()), 4),

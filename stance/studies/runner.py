@@ -5,15 +5,12 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from stance.config import Settings
-from stance.console import note
+from stance.console import InputError, note
 from stance.data.cleaning import Corpus
-from stance.data.formats.marks import digest
-from stance.data.splits import Splits
-from stance.errors import InputError
 from stance.files import read_text, write_json, write_text
 from stance.model.hardware import choose_hardware
 from stance.model.hub import hub_name, model_folder
+from stance.paper.documents import Splits, digest
 from stance.prediction.predictions_file import write_predictions
 from stance.prediction.selection import entries_of
 from stance.runs.base_model import base_differences
@@ -24,6 +21,7 @@ from stance.runs.fitting import fit
 from stance.runs.open_run import hardware_record, open_run
 from stance.runs.record import versions
 from stance.runs.resume import write_log
+from stance.settings import Settings
 from stance.studies.folder import BY_WORDS, PREDICTIONS, RESULT, RunResult, StudyRecord, drop_run, read_result
 from stance.studies.frozen import FrozenEncoder
 from stance.studies.grid import MATCHED, Run, run_to_match
@@ -53,7 +51,7 @@ class Runner:
         if key not in self.encodings:
             settings = run.settings(self.shared)
             encoded = encode_corpus(
-                self.corpus.documents + self.corpus.machine_documents, settings, self.splitter, self.origins.get(name)
+                self.corpus.documents + self.corpus.taught, settings, self.splitter, self.origins.get(name)
             )
             self.origins.setdefault(name, Origin(base_model=encoded.base_model, format=encoded.format))
             self.encodings, self.frozen = {key: encoded}, None
@@ -69,7 +67,7 @@ class Runner:
         if run.approach == MATCHED and settings.fine_tune and not settings.max_steps:
             settings = self.matched(settings, splits, encoded)
 
-        plan = make_plan(splits, encoded.passages, labels, settings, self.corpus.machine_documents)
+        plan = make_plan(splits, encoded.passages, labels, settings, self.corpus.taught)
         training = signature_of(plan, is_seeded=self.frozen is None or not self.frozen.has_pooler)
         signature = digest(training, settings.learns_annotators)
         twin = self.made.get(signature)

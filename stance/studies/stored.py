@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from stance.config import MODELS
-from stance.errors import InputError, warn
+from stance.console import InputError, warn
 from stance.model.hub import hub_name, is_local
 from stance.runs.base_model import base_differences
 from stance.runs.checkpoint import RUN
 from stance.runs.encoding import Origin
 from stance.runs.record import RunRecord, read_record
+from stance.settings import MODELS
 from stance.studies.folder import RESULT, read_result, run_folders
 from stance.studies.grid import Run
 

@@ -7,12 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from stance.config import learns_annotators
-from stance.data.documents import Document, vote_counts
+from stance.console import InputError, warn
 from stance.data.formats.reshaping import as_key
-from stance.data.splits import Splits
-from stance.errors import InputError, warn
 from stance.files import read_json
+from stance.paper.documents import Document, Splits, vote_counts
 from stance.prediction.outcomes import guesses_for, outcomes_of, score
 from stance.prediction.predictions_file import read_predictions
 from stance.runs.checkpoint import ANNOTATORS, read_departures
@@ -23,6 +21,7 @@ from stance.scoring.personal import Departure, in_fold
 from stance.scoring.pooling import Prediction
 from stance.scoring.references import Guesses
 from stance.scoring.summary import Scores
+from stance.settings import learns_annotators
 from stance.studies.comparisons import Trial
 from stance.studies.folder import BY_WORDS, PREDICTIONS, read_result
 from stance.studies.grid import Run
@@ -70,8 +69,8 @@ def read_tested(
         if run.fold:
             own = {in_fold(run.fold, name): departure for name, departure in own.items()}
             for row in rows:
-                people = tuple(in_fold(run.fold, as_key(name)) for name in documents[row].annotators)
-                signed[row] = replace(documents[row], annotators=people)
+                votes = (v._replace(voter=v.voter and in_fold(run.fold, as_key(v.voter))) for v in documents[row].votes)
+                signed[row] = replace(documents[row], votes=tuple(votes))
         departures |= own
 
     outcomes = outcomes_of(documents, predictions, labels)

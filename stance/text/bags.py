@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stance.data.formats.marks import digest
+from stance.paper.documents import digest
 
 SLOTS = 1 << 22  # for each part of a bag
 WORDS, LETTERS, QUERY_WORDS, QUERY_LETTERS = range(4)  # the parts; the last two are the first two, under one query

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from stance.errors import InputError
+from stance.console import InputError
 
 Span = tuple[int, int]  # half-open character offsets
 Measure = Callable[[str], int]  # a text's size, in tokens, words or characters

@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from stance.config import Recipe
-from stance.data.documents import Document
-from stance.errors import InputError
+from stance.console import InputError
+from stance.paper.documents import Document
+from stance.settings import Recipe
 from stance.text.chunker import chunk_text
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from stance.config import MAX_CHARACTERS, Settings
-from stance.data.formats.marks import digest
-from stance.data.formats.rows import SKIPPED, squeeze
+from stance.console import InputError, warn
+from stance.data.formats.rows import SKIPPED
 from stance.data.formats.suffixes import is_data_file
 from stance.data.loading import read_source
-from stance.errors import InputError, warn
 from stance.files import read_text
+from stance.paper.documents import digest, squeeze
+from stance.settings import MAX_CHARACTERS, Settings
 from stance.text.chunker import Chunk, Measure, chunk_text
 from stance.text.sentences import Splitter
 

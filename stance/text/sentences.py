@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from stance.console import progress_bar
-from stance.data.formats.marks import digest
-from stance.errors import InputError, warn
+from stance.console import InputError, progress_bar, warn
+from stance.paper.documents import digest
 from stance.text.chunker import Span
 from stance.text.stanza_models import stanza_pipeline
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import tokenizers
 
-from stance.errors import InputError
+from stance.console import InputError
 
 
 class Tokenizer:

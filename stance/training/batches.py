@@ -5,7 +5,7 @@ from itertools import accumulate, count, islice
 
 import numpy as np
 
-from stance.config import Recipe
+from stance.settings import Recipe
 from stance.training.perspectives import DocumentExample, Example, passages_of
 
 

@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from stance.errors import InputError
+from stance.console import InputError
 from stance.model.encoder import Encoder
 from stance.training.perspectives import AnyExample
 

@@ -5,7 +5,7 @@ from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
-from stance.errors import Diverged
+from stance.console import Diverged
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware
 from stance.model.inference import features_of, read_passages

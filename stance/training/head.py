@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stance.data.documents import Document
 from stance.model.encoder import Encoder
+from stance.paper.documents import Document
 from stance.scoring.calibration import softmax
 from stance.scoring.pooling import weighted_mean
 from stance.training.features import Features

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stance.config import Recipe
-from stance.errors import Diverged
+from stance.console import Diverged
 from stance.model.batching import micro_batches, pack
 from stance.model.encoder import Encoder
 from stance.model.groups import to_device
 from stance.model.hardware import Hardware
 from stance.model.inference import chunk_probabilities
 from stance.scoring.pooling import weighted_mean
+from stance.settings import Recipe
 from stance.training.batches import epochs, validation_steps
 from stance.training.distributed import ONE_PROCESS, Ranks
 from stance.training.log import EpochLog

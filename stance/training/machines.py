@@ -25,7 +25,7 @@ def with_machine_weight(plan: Plan, weight: float) -> Plan:
     weighted = replace(plan, machine_weight=weight)
     for document in plan.taught:
         target, passages = weighted.machine_target(document), plan.passages[document.id]
-        votes = len({vote.machine for vote in document.machine_votes})
+        votes = len(set(document.voters))
         if plan.settings.pool_logits:
             examples.append(DocumentExample(passages, target, votes))
         else:

@@ -13,8 +13,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from stance.config import Recipe
-from stance.data.documents import Document, digest
+from stance.paper.documents import Document, digest
+from stance.settings import Recipe
 from stance.text.passages import Passage
 
 
@@ -47,9 +47,9 @@ def targets(document: Document, labels: list[str], settings: Recipe) -> list[np.
 
     majority = document.majority  # None where the top votes tie
     if settings.shared_approach == "soft":
-        return [counts(*document.votes)]
+        return [counts(*document.labels)]
     if settings.approach == "multi" or (settings.approach == "disputed" and majority is None):
-        return [counts(vote) for vote in sorted(document.votes)]
+        return [counts(vote) for vote in sorted(document.labels)]
     if majority is not None:
         return [counts(majority)]
     return [counts(break_tie(document, settings.seed))] if settings.break_ties else []

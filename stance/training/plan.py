@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from stance.config import Settings
-from stance.data.documents import Document
-from stance.data.splits import Splits
-from stance.errors import InputError
+from stance.console import InputError
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware
+from stance.paper.documents import Document, Splits
 from stance.scoring.calibration import logit_mean
 from stance.scoring.pooling import weighted_mean
+from stance.settings import Settings
 from stance.text.passages import Passage
 from stance.training.batches import validation_steps
 from stance.training.loop import State, add_gradient, initial_state
@@ -45,8 +44,8 @@ class Plan:
 
     def machine_target(self, document: Document) -> np.ndarray:
         target = np.zeros(len(self.labels), dtype=np.float32)
-        for vote in document.machine_votes:
-            target[self.labels.index(vote.label)] += self.machine_weight * vote.amount
+        for vote in document.votes:
+            target[self.labels.index(vote.label)] += self.machine_weight * vote.weight
         return target * self.label_weights
 
     @property
@@ -96,7 +95,7 @@ def taught(splits: Splits, further: Sequence[Document], settings: Settings) -> l
     texts = {document.text_key for document in held_out}
     queries = {document.query for document in held_out if settings.split_by == "query"}
     further = [document for document in further if document.text_key not in texts and document.query not in queries]
-    return [document for document in splits["train"] if document.machine_votes] + further
+    return further
 
 
 def balancing_weights(votes: np.ndarray) -> np.ndarray:

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stance.config import Recipe
-from stance.data.documents import Document
 from stance.model.batching import micro_batches, pack, runs_within
 from stance.model.encoder import Encoder
 from stance.model.groups import to_device
 from stance.model.hardware import Hardware
+from stance.paper.documents import Document
+from stance.settings import Recipe
 from stance.text.passages import Passage
 from stance.training.distributed import Ranks
 from stance.training.loop import State, vote_loss

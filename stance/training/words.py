@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stance.data.documents import Document
 from stance.model.word_model import Vocabulary, WordModel
+from stance.paper.documents import Document
 from stance.scoring.calibration import logs_of
 from stance.text.bags import SLOTS, bag_of
 from stance.training.head import documents_and_targets

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.config import IN_MEMORY, Settings
+from stance.console import InputError
 from stance.data.formats.memory import table_from_memory
 from stance.data.loading import load_corpus
-from stance.data.splits import split_documents
-from stance.errors import InputError
+from stance.paper.documents import split_documents
 from stance.runs.teacher import with_teacher
+from stance.settings import IN_MEMORY, Settings
 from stance.training import loop
 from stance.training.plan import taught
 from tests.helpers import CUES, read_csv, tiny_flags, tiny_rows, write_jsonl
@@ -85,7 +85,10 @@ def test_adding_a_machine_changes_nothing_about_people(layout):
         load_corpus(Settings(data=IN_MEMORY, machines=names), table_from_memory(rows))
         for rows, names in [(without, None), (given, ["gpt"])]
     ]
-    assert corpora[0].fingerprint == corpora[1].fingerprint and len(corpora[1].machine_documents) == 9
+    assert (
+        corpora[0].fingerprint == corpora[1].fingerprint
+        and len({d.id for d in corpora[1].taught} - {d.id for d in corpora[1].documents}) == 9
+    )
 
 
 def test_what_the_test_lacks_is_said(run, refused):
@@ -160,7 +163,7 @@ def test_a_student_has_seen_what_its_teacher_saw_and_is_not_taught_what_it_is_te
     settings = Settings(data=IN_MEMORY, teacher="taught.csv")
     corpus = with_teacher(load_corpus(settings, table_from_memory(people)), settings)
     splits = split_documents(corpus.documents, 0, "text")
-    texts = {document.text for document in taught(splits, corpus.machine_documents, settings)}
+    texts = {document.text for document in taught(splits, corpus.taught, settings)}
     assert 60 < len(texts) < 80 and not texts & {document.text for document in splits["val"] + splits["test"]}
 
 

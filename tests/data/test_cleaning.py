@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import stance
 from stance import InputError
-from stance.config import SPLITS
 from stance.data.cleaning import clean
 from stance.data.formats.cells import as_label
 from stance.data.formats.rows import Row, Source, Vote
-from stance.data.splits import split_documents
+from stance.paper.documents import split_documents
+from stance.settings import SPLITS
 
 
 def cleaned(rows, max_words):
@@ -73,7 +73,7 @@ def test_what_is_left_out_is_counted_by_reason():
 def test_duplicates_keep_all_votes_and_the_smallest_id_and_an_annotator_counts_once():
     rows = [row("10", "a  b", "pro", by="x"), row("9", "a\nb", "pro", by="x"), row("11", " a b", "pro", "against")]
     [merged, other] = cleaned([*rows, row("12", "a b", "pro", query="other")], 50).documents
-    assert (merged.id, Counter(merged.votes), other.id) == ("9", {"pro": 2, "against": 1}, "12")
+    assert (merged.id, Counter(merged.labels), other.id) == ("9", {"pro": 2, "against": 1}, "12")
 
 
 def test_labels_that_look_like_slips_get_a_warning(warned):

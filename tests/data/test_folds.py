@@ -2,11 +2,11 @@ from collections import Counter
 
 import pytest
 
-from stance.data.documents import Document
 from stance.data.folds import fold_splits
+from tests.helpers import voted
 
 DOCUMENTS = [
-    Document(f"d{n}", f"query {n // 20}", f"text {n // 2}", ("a" if n % 8 < 2 else "b",), "test") for n in range(400)
+    voted(f"d{n}", f"query {n // 20}", f"text {n // 2}", ("a" if n % 8 < 2 else "b",), "test") for n in range(400)
 ]
 
 

@@ -8,10 +8,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import stance
-from stance.config import Settings
 from stance.data import named
 from stance.data.formats.reading import read_file
 from stance.data.loading import load_corpus
+from stance.settings import Settings
 from tests.helpers import INPUTS, ROOT
 
 
@@ -41,7 +41,7 @@ def test_right_answers(cache, run, name, documents, votes, ties, agreement):
 def test_upstreams_files_give_the_prepared_documents(cache, name, file, queries):
     ours, prepared = (
         {
-            (d.query, d.key, tuple(sorted(d.votes)), d.split == "test")
+            (d.query, d.key, tuple(sorted(d.labels)), d.split == "test")
             for d in load_corpus(Settings(data=data)).documents
         }
         for data in (name, str(cache / f"{file}.jsonl"))
@@ -106,8 +106,8 @@ def test_gwsd_people_has_the_prepared_files_votes_under_upstreams_names(cache):
     ours, prepared = (
         load_corpus(Settings(data=data)).documents for data in ("gwsd-people", str(cache / "gwsd-people.jsonl"))
     )
-    assert {d.key: sorted(d.votes) for d in ours} == {d.key: sorted(d.votes) for d in prepared}
-    people = {person for document in ours for person in document.annotators}
+    assert {d.key: sorted(d.labels) for d in ours} == {d.key: sorted(d.labels) for d in prepared}
+    people = {person for document in ours for person in document.voters}
     assert len(people) == 400 and "round1_batch0_worker0" in people and stance.audit("gwsd")["annotators"] == {}
 
 

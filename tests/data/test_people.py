@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import stance
-from stance.errors import InputError
+from stance.console import InputError
 from tests.helpers import INPUTS, read_csv, read_jsonl
 
 ROWS = [{"text": f"t{n}", "votes": {"7": "a", "8.0": "ab"[n % 2], "9": "b"}} for n in range(6)]

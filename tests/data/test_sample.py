@@ -1,10 +1,10 @@
 import re
 
-from stance.config import SPLITS, Settings
-from stance.data.documents import vote_counts
 from stance.data.loading import load_corpus
 from stance.data.sample import LABELS, sentence_bank
+from stance.paper.documents import vote_counts
 from stance.scoring.agreement import krippendorff_alpha
+from stance.settings import SPLITS, Settings
 
 
 def test_the_sample_disagrees_like_people_and_hides_stance_past_the_cut():

@@ -12,7 +12,7 @@ import statsmodels.api as sm
 
 import stance
 from benchmarks.evidence import CASES, as_advised, false_discoveries, made_corpus, rare_label, simulate
-from stance.errors import InputError
+from stance.console import InputError
 from tests.helpers import assert_holds, read_csv, tiny_flags
 
 SAME_AS_CLEAN = ["a column for another question", "an LLM's column", "each yes confirmed"]

@@ -12,11 +12,11 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.config import Settings
+from stance.console import InputError
 from stance.data.formats.marks import CELL_CHARACTERS, text_mark
 from stance.data.loading import load_corpus
 from stance.data.writing import write_rows
-from stance.errors import InputError
+from stance.settings import Settings
 from tests.helpers import CUES, assert_holds, read_csv, tiny_flags, tiny_rows, write_jsonl
 
 WARNS = partial(pytest.warns, stance.InputWarning)

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.cli.main import main
-from stance.errors import InputError
+from stance.cli import main
+from stance.console import InputError
 from tests.helpers import ROOT, read_jsonl
 
 TERMS = ROOT / "tests/terms"

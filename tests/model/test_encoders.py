@@ -4,12 +4,12 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from stance.config import Settings
-from stance.data.documents import Document
 from stance.model.batching import pack
 from stance.model.hub import model_folder
 from stance.model.kinds import KINDS
 from stance.model.pretrained import load_encoder, their_tensors
+from stance.paper.documents import Document
+from stance.settings import Settings
 from stance.text.passages import encode_documents
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from stance.config import Settings
 from stance.model import inference
 from stance.model.hardware import Hardware, choose_hardware
 from stance.model.inference import chunk_probabilities
 from stance.model.pretrained import load_encoder
+from stance.settings import Settings
 from tests.helpers import CPU, FP32, random_passages
 
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import huggingface_hub
 import pytest
 
-from stance.errors import InputError
+from stance.console import InputError
 from stance.model.hub import MODEL_FILES, fetch_file, hub_problem, model_folder
 from tests.helpers import stop_after_first_epoch, tiny_flags, tiny_model
 

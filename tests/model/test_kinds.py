@@ -14,7 +14,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from stance.errors import InputError
+from stance.console import InputError
 from stance.model import kernels, modernbert
 from stance.model.batching import pack
 from stance.model.hardware import Hardware

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import stance
-from stance.data.documents import Document
 from stance.data.writing import as_cell
+from stance.paper.documents import Document
 from stance.prediction.outcomes import bootstrap_groups
 from tests.helpers import (
     INPUTS,

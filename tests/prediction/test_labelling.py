@@ -124,7 +124,7 @@ def test_after_a_full_disk_it_goes_on_where_it_stopped(command, interrupt, run, 
 
 KILLED = """
 import os, signal, sys
-from stance.cli.main import main
+from stance.cli import main
 from stance.prediction import labelled_file
 labelled_file.SYNC_EVERY_SECONDS, real = 0, labelled_file.write_json
 def write_json(path, written):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import stance
-from stance.cli.main import main
+from stance.cli import main
 from tests.helpers import CUES, ROOT, edit_json, read_csv, read_jsonl, tiny_flags, tiny_rows, write_jsonl
 
 

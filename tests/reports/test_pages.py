@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import stance
-from stance.cli.main import main
+from stance.cli import main
 from stance.reports.explanations import explanation_report
 from tests.helpers import tiny_flags, tiny_rows, write_jsonl
 

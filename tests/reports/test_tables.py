@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from stance.config import Settings
 from stance.reports.exports import latex_table, latex_tables
 from stance.reports.pages import confusion_section
 from stance.reports.tables import spread
 from stance.reports.terminal import show_scores
+from stance.settings import Settings
 from tests.helpers import CUES
 
 HEADINGS = {"Acc.": "accuracy", "Prec.": "precision", "Rec.": "recall", "F1": "f1"}

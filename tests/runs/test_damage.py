@@ -12,8 +12,8 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 import stance
-from stance.cli.main import main
-from stance.errors import InputError
+from stance.cli import main
+from stance.console import InputError
 from stance.prediction.classifier import predictor_of
 from stance.prediction.selection import recorded_split
 from tests.helpers import (

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import stance
-from stance.config import RECIPES, Settings, overridden
-from stance.runs.editions import EARLIER_EDITIONS
+from stance.runs.editions import EARLIER_EDITIONS, RECIPES
 from stance.runs.presets import settings_for
+from stance.settings import Settings, overridden
 from tests.helpers import ROOT, edit_json, snapshot
 
 KEEPS = "began under an earlier --recipe best"

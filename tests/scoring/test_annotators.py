@@ -6,9 +6,9 @@ import pytest
 
 import stance
 from stance.auditing.crowd import Crowd
-from stance.config import Settings
 from stance.data.loading import load_corpus
 from stance.scoring.groups import group_leans
+from stance.settings import Settings
 from tests.helpers import write_jsonl
 
 LABELS = ["a", "b", "c"]

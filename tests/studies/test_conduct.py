@@ -5,14 +5,13 @@ import shutil
 import numpy as np
 import pytest
 
-from stance.config import Settings
-from stance.data.documents import Document
+from stance.settings import Settings
 from stance.studies import runner
 from stance.studies.gathering import choose_rates
 from stance.studies.grid import Run, make_grid
 from stance.text import sentences
 from stance.training.perspectives import targets
-from tests.helpers import as_in_a_study, snapshot
+from tests.helpers import as_in_a_study, snapshot, voted
 
 
 @pytest.fixture
@@ -141,6 +140,6 @@ def test_stored_runs_that_are_left_out_are_named_with_the_way_to_include_them(fl
 def test_the_matched_baseline_trains_on_every_document_that_multi_does():
     settings, tied = (
         Run("bert", False, "baseline-matched", 1, 0.1).settings(Settings()),
-        Document("1", "q", "t", ("a", "b")),
+        voted("1", "q", "t", ("a", "b")),
     )
     assert [target.sum() for target in targets(tied, ["a", "b"], settings)] == [1]

@@ -9,15 +9,24 @@ import numpy as np
 import pytest
 
 import stance
-from stance.config import Settings
-from stance.data.documents import Document
 from stance.model.bert import Bert
 from stance.model.pretrained import read_config
+from stance.settings import Settings
 from stance.studies import runner
 from stance.studies.forecast import forecast_for
 from stance.studies.gathering import choose_rates
 from stance.studies.grid import Run
-from tests.helpers import CUES, assert_holds, read_csv, read_jsonl, tiny_flags, tiny_model, tiny_rows, write_jsonl
+from tests.helpers import (
+    CUES,
+    assert_holds,
+    read_csv,
+    read_jsonl,
+    tiny_flags,
+    tiny_model,
+    tiny_rows,
+    voted,
+    write_jsonl,
+)
 
 QUICK = ["--recipe", "quick", "--chunk-size", 16]
 
@@ -182,7 +191,7 @@ def test_review_leads_with_the_votes_that_are_least_expected_and_keeps_text_as_t
 
 
 def test_the_time_left_follows_each_runs_work(model):
-    splits = {"train": [Document(str(n), "q", "some words", ("a", "a", "b", "a")) for n in range(9)]}
+    splits = {"train": [voted(str(n), "q", "some words", ("a", "a", "b", "a")) for n in range(9)]}
     runs = [Run("m", False, approach, 1, 0.1) for approach in ("baseline", "soft", "multi", "baseline-matched")]
     forecast = forecast_for(dict.fromkeys(runs, splits), Settings(), ["a", "b"], {"m": read_config(model)})
     assert forecast.size_in_runs_like(runs[0]) == pytest.approx(1 + 1 + 4 + 4)
@@ -196,7 +205,7 @@ def test_the_time_left_follows_each_runs_work(model):
 )
 def test_the_first_forecast_counts_what_is_read_beside_the_steps(model, flags, steps, read):
     sizes = {"train": 6, "val": 3, "test": 2}
-    splits = {name: [Document(f"{name}{n}", "q", "words", ("a",)) for n in range(size)] for name, size in sizes.items()}
+    splits = {name: [voted(f"{name}{n}", "q", "words", ("a",)) for n in range(size)] for name, size in sizes.items()}
     run = Run("m", False, "soft", 1, 0.1)
     forecast = forecast_for({run: splits}, Settings(epochs=2, **flags), ["a", "b"], {"m": read_config(model)})
     assert forecast.size_in_runs_like(run) == pytest.approx(1 + 0.3 * read / steps)

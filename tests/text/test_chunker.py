@@ -3,9 +3,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from stance import InputError
-from stance.config import Settings
-from stance.data.documents import Document
 from stance.model.hub import model_folder
+from stance.paper.documents import Document
+from stance.settings import Settings
 from stance.text.chunker import chunk_text
 from stance.text.passages import encode_documents
 from stance.text.sentences import Splitter

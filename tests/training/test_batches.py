@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stance.config import Settings
+from stance.settings import Settings
 from stance.training.batches import epoch_batches, validation_steps
 from tests.helpers import random_examples
 

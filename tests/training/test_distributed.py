@@ -69,7 +69,7 @@ def test_two_nodes_need_no_common_disk_and_keep_the_global_batch(still_model, da
 
 SLOW_STEP = """
 import os, signal, sys, time
-from stance.cli.main import main
+from stance.cli import main
 from stance.training import loop
 
 def slow(state, update=loop.update_weights):
@@ -110,7 +110,7 @@ def test_two_ranks_follow_one_through_the_best_recipe(kind, pooling, run, tmp_pa
 LIST_THREADS = """
 import sys
 from pathlib import Path
-from stance.cli.main import main
+from stance.cli import main
 
 main(sys.argv[1:])
 print("threads:", *(name.read_text().strip() for name in Path("/proc/self/task").glob("*/comm")))

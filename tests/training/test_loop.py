@@ -8,10 +8,10 @@ import torch
 from torch.testing import assert_close
 
 from stance import InputError
-from stance.config import Settings
 from stance.model.batching import micro_batches, pack
 from stance.model.hardware import Hardware
 from stance.model.pretrained import load_encoder
+from stance.settings import Settings
 from stance.training import loop
 from stance.training.distributed import ONE_PROCESS
 from stance.training.loop import add_gradient, fine_tune, initial_state, learning_rate, update_weights

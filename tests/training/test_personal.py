@@ -5,8 +5,7 @@ import pytest
 
 import stance
 from stance.auditing.ballots import ballots_of
-from stance.data.documents import Document
-from stance.errors import InputError
+from stance.console import InputError
 from stance.scoring.personal import as_annotator
 from stance.training.personal import PULLS, departures_under
 from tests.helpers import (
@@ -17,6 +16,7 @@ from tests.helpers import (
     stop_after_first_epoch,
     tiny_flags,
     tiny_rows,
+    voted,
     write_jsonl,
 )
 
@@ -76,7 +76,7 @@ def test_predict_answers_as_a_person_would_and_eval_agrees(people, run, refused,
 @pytest.mark.parametrize("pull", PULLS)
 def test_three_votes_move_an_annotator_far_less_than_many(pull):
     documents = [
-        Document(str(n), "", "t", ("a", "b", "a")[: 2 + (n < 3)], annotators=("many", "other", "few")[: 2 + (n < 3)])
+        voted(str(n), "", "t", ("a", "b", "a")[: 2 + (n < 3)], voters=("many", "other", "few")[: 2 + (n < 3)])
         for n in range(2000)
     ]
     found = departures_under(pull, ballots_of(documents, ["a", "b"]), np.full((2000, 2), 0.5))

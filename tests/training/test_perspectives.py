@@ -1,12 +1,11 @@
 import pytest
 from torch.testing import assert_close
 
-from stance.config import Settings
-from stance.data.documents import Document
+from stance.settings import Settings
 from stance.training.perspectives import targets, training_examples
-from tests.helpers import CUES, FP32, gradient, random_passages
+from tests.helpers import CUES, FP32, gradient, random_passages, voted
 
-CLEAR, TIED = Document("1", "q", "a", ("pro", "neutral", "pro")), Document("2", "q", "b", ("pro", "against"))
+CLEAR, TIED = voted("1", "q", "a", ("pro", "neutral", "pro")), voted("2", "q", "b", ("pro", "against"))
 
 
 @pytest.mark.parametrize(

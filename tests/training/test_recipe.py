@@ -15,13 +15,14 @@ from torch.testing import assert_close
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import stance
-from stance.config import MULTILINGUAL, Settings
-from stance.data.documents import Document
 from stance.model.batching import pack
 from stance.model.deberta import Deberta, DebertaLayer
 from stance.model.hardware import Hardware
 from stance.model.pretrained import load_encoder
+from stance.paper.documents import Document
+from stance.runs.editions import MULTILINGUAL
 from stance.scoring.calibration import softmax
+from stance.settings import Settings
 from stance.text.passages import encode_documents
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer

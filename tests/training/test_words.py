@@ -10,14 +10,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 import stance
-from stance.data.documents import Document, vote_counts
+from stance.paper.documents import vote_counts
 from stance.runs.presets import settings_for
 from stance.scoring.blending import blended, fit_blend
 from stance.scoring.calibration import softmax
 from stance.scoring.references import no_good
 from stance.text.sentences import Splitter
 from stance.training import words
-from tests.helpers import CUES, as_in_a_study, assert_holds, tiny_flags, tiny_rows, write_jsonl
+from tests.helpers import CUES, as_in_a_study, assert_holds, tiny_flags, tiny_rows, voted, write_jsonl
 
 OPTIONS = {"recipe": "quick", "max_length": 32, "splitter": "rules", "precision": "fp32", "device": "cpu"}
 
@@ -31,7 +31,7 @@ def test_it_is_scikit_learns_tfidf_and_logistic_regression(monkeypatch):
     monkeypatch.setattr(words, "STRENGTHS", (4.0,))
     monkeypatch.setattr(words, "BLOCK", 7)
     documents = [
-        Document(row["id"], "", f"{row['text']} A Café, I {n}!", tuple(row["votes"]))
+        voted(row["id"], "", f"{row['text']} A Café, I {n}!", tuple(row["votes"]))
         for n, row in enumerate(tiny_rows(60))
     ]
     texts, votes = [document.text for document in documents], vote_counts(documents[:40], list(CUES))
@@ -47,16 +47,16 @@ def test_it_is_scikit_learns_tfidf_and_logistic_regression(monkeypatch):
 def test_it_reads_a_script_with_no_spaces_and_lets_the_query_count():
     texts = [f"{opening}这座桥很{word}我们都知道" for opening in "甲乙丙丁戊" for word in "好坏"]
     documents = [
-        Document("", q, text, ("yes" if (q == "好吗") == ("好" in text) else "no",))
+        voted("", q, text, ("yes" if (q == "好吗") == ("好" in text) else "no",))
         for q in ("好吗", "差吗")
         for text in texts
     ]
-    new = [Document("", query, text) for query in ("好吗", "差吗") for text in ("新路很好", "新路很坏")]
+    new = [voted("", query, text) for query in ("好吗", "差吗") for text in ("新路很好", "新路很坏")]
     assert fitted(documents, ["no", "yes"]).probabilities(new).argmax(1).tolist() == [1, 0, 0, 1]
 
 
 def test_leaving_a_sentence_out_equals_reading_the_text_without_it():
-    documents = [Document(row["id"], row["query"], row["text"], tuple(row["votes"])) for row in tiny_rows()]
+    documents = [voted(row["id"], row["query"], row["text"], tuple(row["votes"])) for row in tiny_rows()]
     model = fitted(documents, list(CUES))
     for document in (documents[7], documents[0]):
         [spans] = Splitter("rules", "en").sentences([document.text])

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from stance.console import InputError
 from stance.data.formats.cells import as_list, as_shown, decoded
 from stance.data.formats.columns import called
 from stance.data.formats.corrections import is_corrected
 from stance.data.formats.platforms import matching
 from stance.data.formats.rows import Table
-from stance.errors import InputError
 
 
 def gather_responses(table: Table) -> Table:

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from stance.config import MAX_CHARACTERS
+from stance.console import InputError, listed, warn
 from stance.data.formats.json_values import Value
 from stance.data.formats.records import json_records, record_stream
 from stance.data.formats.rows import BLANK, UNDECODABLE, Line, Stream, Streamed
 from stance.data.formats.suffixes import ARTICLE_SUFFIXES, JSON_SUFFIXES, kind_of
-from stance.errors import InputError, listed, warn
 from stance.files import how_to_convert, open_text, text_lines
+from stance.settings import MAX_CHARACTERS
 
 NEXIS = re.compile(r"^\s*(\d+ of \d+ DOCUMENTS|End of Document)\s*$", re.MULTILINE)
 

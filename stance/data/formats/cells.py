@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TypeGuard
 
-from stance.data.formats.rows import squeeze
-from stance.errors import InputError, listed
+from stance.console import InputError, listed
+from stance.paper.documents import squeeze
 
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("val", "dev", "valid", "validation"), "val"

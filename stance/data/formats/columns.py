@@ -3,16 +3,16 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NoReturn
 
-from stance.config import Reading, dashed
+from stance.console import InputError, listed
 from stance.data.formats.cells import as_label, as_list, plain
 from stance.data.formats.corrections import is_corrected
 from stance.data.formats.mturk import ALL_ANSWERS
 from stance.data.formats.platforms import Platform, matching
 from stance.data.formats.rows import Table
-from stance.errors import InputError, listed
+from stance.settings import Reading, dashed
 
 # For each role, its usual names, in ranks. The first rank with a match decides; two matches in it are ambiguous.
 NAMES = {
@@ -45,7 +45,7 @@ def usual_role(name: str) -> str | None:
     return next((role for role, ranks in NAMES.items() if plain(name) in " ".join(ranks).split()), None)
 
 
-def flagged_names(settings: Reading, role: str) -> list[str]:
+def flagged_names(settings: Reading, role: str) -> Any:
     value = settings.text_columns if role == "text" and settings.text_columns else getattr(settings, SETTINGS[role])
     return [value] if isinstance(value, str) else value or []
 
@@ -172,7 +172,7 @@ def usually(role: str, names: dict[int, str]) -> list[int]:
     return []
 
 
-def named(table: Table, names: list[str], role: str, required: bool = True) -> list[int]:
+def named(table: Table, names: Sequence[str], role: str, required: bool = True) -> list[int]:
     """The columns that a flag names, as 'a b' or as 'a,b'."""
     takes_several = role in ("votes", "counts", "ignored")
     columns = []

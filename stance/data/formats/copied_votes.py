@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-from stance.config import Reading
 from stance.console import note
 from stance.data.formats.own_sheet import KEY, as_drawn, cells_of, labels_under, vote_columns
 from stance.data.formats.platforms import platform_of
 from stance.data.formats.rows import Table
+from stance.settings import Reading
 
 NEARLY_ALL = 0.97  # the first coder may have corrected a few votes since the copy was made
 

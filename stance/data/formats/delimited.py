@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from stance.console import InputError
 from stance.data.formats.cells import LONE_SURROGATE, as_shown, plain
 from stance.data.formats.columns import count_known
 from stance.data.formats.corrections import is_corrected
 from stance.data.formats.quoting import Parsed, parse_each, parse_records, quotes_nothing, split_unquoted
 from stance.data.formats.rows import BLANK, REPEATED_HEADER, UNDECODABLE, Line, Stream, Streamed, without_last_blanks
-from stance.errors import InputError
 from stance.files import not_in
 
 HEADER_WITHIN = 50  # lines

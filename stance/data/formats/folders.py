@@ -11,7 +11,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from stance.config import Reading
+from stance.console import InputError, listed, warn
 from stance.data.formats.articles import files_under, folder_stream
 from stance.data.formats.cells import SPLIT_NAMES
 from stance.data.formats.columns import known_names
@@ -22,8 +22,8 @@ from stance.data.formats.reading import read_file, read_rows, table_in
 from stance.data.formats.records import json_records
 from stance.data.formats.rows import Row, Source
 from stance.data.formats.suffixes import PANDAS_SUFFIXES, TEXT_SUFFIXES, is_data_file, kind_of
-from stance.errors import InputError, listed, warn
 from stance.files import how_to_convert, text_lines
+from stance.settings import Reading
 
 
 def splits_in(path: Path) -> set[str]:

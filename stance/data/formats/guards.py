@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from stance.errors import InputError
+from stance.console import InputError
 
 FORMULA = r"""(?=[\s"']*[=+\-@])"""
 MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from stance.console import listed
 from stance.data.formats.cells import LONE_SURROGATE
 from stance.data.formats.rows import BLANK, UNDECODABLE
-from stance.errors import listed
 from stance.files import not_in
 
 SPACE = re.compile(r"(?:[^\S\n]|\ufeff)*")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from stance.console import InputError
 from stance.data.formats.cells import as_list, as_text, plain
-from stance.errors import InputError
 
 VOTE_KINDS = ("choices", "rating", "taxonomy", "number")  # the keys of a result's value that hold a label
 

@@ -1,15 +1,16 @@
 """--machines: setting models' answers apart from people's votes, whether a column or an annotator's name marks them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from stance.config import Reading
+from stance.console import InputError, listed
 from stance.data.formats.cells import MAX_LABEL_CHARACTERS, as_shown, spell
 from stance.data.formats.columns import called
 from stance.data.formats.reshaping import as_key
 from stance.data.formats.rows import MachineVote, Row, Source, Table
-from stance.errors import InputError, listed
+from stance.settings import Reading
 
 
 def machine_columns(table: Table, settings: Reading) -> tuple[Table, Reading, dict[int, str]]:
@@ -38,7 +39,7 @@ def votes_in_columns(cells: list[Any], columns: dict[int, str]) -> tuple[Machine
     return tuple([machine_vote(name, answer) for name, answer in answers if answer])
 
 
-def set_machines_apart(rows: list[Row], machines: list[str]) -> list[Row]:
+def set_machines_apart(rows: list[Row], machines: Sequence[str]) -> list[Row]:
     """The votes that are signed with a machine's name move from `votes` to `machine_votes`."""
     name_of = {as_key(name).casefold(): name for name in machines}
     people = {vote.annotator for row in rows for vote in row.votes}
@@ -58,7 +59,7 @@ def set_machines_apart(rows: list[Row], machines: list[str]) -> list[Row]:
     return list(map(apart, rows)) if signed else rows
 
 
-def check_machines_are_there(source: Source, machines: list[str]) -> None:
+def check_machines_are_there(source: Source, machines: Sequence[str]) -> None:
     """A misspelt name would leave a machine among the people."""
     found = {vote.machine for votes in {row.machine_votes for row in source.rows} for vote in votes}
     if lacking := [name for name in machines if name not in found]:

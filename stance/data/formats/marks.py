@@ -1,19 +1,15 @@
 """Hashes by which a text is known again. Checkpoints and sheets store them, so none may ever change."""
 
-import hashlib
 import re
 import unicodedata
+
+from stance.paper.documents import digest
 
 CELL_CHARACTERS = 32_000  # Excel holds 32,767, and spills the rest into later rows
 NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 # What a spreadsheet puts for a character that its encoding lacks, and what UTF-8 looks like in another encoding.
 SIGNS_OF_DAMAGE = re.compile("[?_\x80-\x9f\ufffd]|[ÂÃÄÅÐÑâð][^\x00-\x7f]")
 EMOJI = re.compile("[\u2600-\u27bf\U0001f000-\U0001faff]")
-
-
-def digest(*parts: object) -> str:
-    """A short hash that is the same on every machine."""
-    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:16]
 
 
 def spelling(text: str) -> str:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from stance.config import Reading
+from stance.console import InputError
 from stance.data.formats.columns import known_names
 from stance.data.formats.delimited import without_further_headers
 from stance.data.formats.json_values import Value
 from stance.data.formats.records import record_stream
 from stance.data.formats.rows import BLANK, Line, Stream, Streamed, Table
-from stance.errors import InputError
+from stance.settings import Reading
 
 
 def memory_stream(data: Any, known: set[str], field: str | None = None) -> Stream:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from stance.console import InputError
 from stance.data.formats.cells import as_shown, decoded
 from stance.data.formats.platforms import matching
 from stance.data.formats.rows import Table
-from stance.errors import InputError
 
 ALL_ANSWERS = "answer.taskanswers"
 

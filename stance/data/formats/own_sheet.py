@@ -8,14 +8,15 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from stance.config import Reading
+from stance.console import InputError, listed
 from stance.data.formats.cells import MAX_LABEL_CHARACTERS, as_shown, plain, spell
 from stance.data.formats.columns import NUMBERED, ONE_VOTE, VOTE_LISTS, called, named, names_of, usual_role
 from stance.data.formats.guards import MISSING, from_cell
-from stance.data.formats.marks import digest, spelling, text_mark
+from stance.data.formats.marks import spelling, text_mark
 from stance.data.formats.platforms import matching
 from stance.data.formats.rows import Table
-from stance.errors import InputError, listed
+from stance.paper.documents import digest
+from stance.settings import Reading
 
 KEY, CHOICES, DRAWN_BY, FRAME = "row", "choose_from", "drawn_by", "frame"
 KEY_FORM = re.compile(r"row-([0-9a-f]{16})-(\d{1,9})(?:-([0-9a-f]{6}))?")  # release 1.2.0's lack the last part

@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from stance.config import MAX_CHARACTERS
 from stance.data.formats.corrections import is_corrected
+from stance.settings import MAX_CHARACTERS
 
 MOST_CHARACTERS = 10 * MAX_CHARACTERS  # in a record: how far a quote that never closes is followed
 

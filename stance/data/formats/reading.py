@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from stance.config import Reading, dashed
+from stance.console import InputError, listed
 from stance.data.formats.argilla import gather_responses
 from stance.data.formats.cells import as_list, as_shown, as_split, as_text, decoded, is_words, plain
 from stance.data.formats.columns import (
@@ -28,7 +28,7 @@ from stance.data.formats.mturk import unpack_answers
 from stance.data.formats.own_sheet import as_plain_table
 from stance.data.formats.platforms import Platform, matching, no_vote_tests, platform_of
 from stance.data.formats.reshaping import as_key, fields_of, join_tables, skip_lines, split_pattern, with_nested_fields
-from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote, squeeze, ticked
+from stance.data.formats.rows import SKIPPED, Line, Row, Source, Table, Vote, ticked
 from stance.data.formats.suspicion import voice_suspicions
 from stance.data.formats.tables import read_table
 from stance.data.formats.texts import DELETED, ELSEWHERE, joined_pieces, whole_text
@@ -42,7 +42,8 @@ from stance.data.formats.votes import (
     labels_repeat_in_cells,
     one_vote,
 )
-from stance.errors import InputError, listed
+from stance.paper.documents import squeeze
+from stance.settings import Reading, dashed
 
 
 @dataclass

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from stance.console import InputError, listed
 from stance.data.formats.cells import plain
 from stance.data.formats.delimited import Lines
 from stance.data.formats.json_values import Value, json_values
 from stance.data.formats.label_studio import annotation_records, is_task
 from stance.data.formats.rows import BLANK, Line, Stream, Streamed, without_last_blanks
-from stance.errors import InputError, listed
 
 MAX_KEYS = 1000
 

@@ -3,17 +3,18 @@
 import glob
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import chain
 from typing import Any
 
+from stance.console import InputError, listed
 from stance.data.formats.cells import as_shown, decoded, plain
 from stance.data.formats.columns import called, named, names_of
 from stance.data.formats.guards import check_not_rounded, from_cell
 from stance.data.formats.platforms import matching
 from stance.data.formats.rows import Line, Table
-from stance.errors import InputError, listed
 
 
 def split_pattern(rule: str) -> tuple[str, str]:
@@ -35,7 +36,7 @@ def as_key(cell: object) -> str:
     return text.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", text) else text
 
 
-def skip_lines(table: Table, rules: list[str]) -> tuple[Table, list[Line], set[str]]:
+def skip_lines(table: Table, rules: Sequence[str]) -> tuple[Table, list[Line], set[str]]:
     """The table without the lines that a rule matches; those lines; and the rules that matched."""
     matched: set[str] = set()
     left_out: set[int] = set()
@@ -58,7 +59,7 @@ def fields_of(table: Table, pattern: str) -> list[str]:
     return list(names)
 
 
-def with_nested_fields(table: Table, names: list[str], even_if_empty: bool = False) -> Table:
+def with_nested_fields(table: Table, names: Sequence[str], even_if_empty: bool = False) -> Table:
     """A column for each name such as 'example.premise': that field of the objects in the column 'example'."""
     for name in names:
         outer, _, field = name.rpartition(".")
@@ -84,7 +85,7 @@ def join_key(cell: object) -> str:
     return from_cell(as_key(cell)).lstrip("'")
 
 
-def join_tables(table: Table, other: Table, ignored: list[str]) -> tuple[Table, int]:
+def join_tables(table: Table, other: Table, ignored: Sequence[str]) -> tuple[Table, int]:
     """The other table's columns beside each line, and the number of the column that matched them."""
     join = plan_join(table, other, ignored)
     name, added = table.header[join.key], []
@@ -98,8 +99,8 @@ def join_tables(table: Table, other: Table, ignored: list[str]) -> tuple[Table, 
     return table.widened(join.header, added), join.key
 
 
-def plan_join(table: Table, other: Table, ignored: list[str]) -> Join:
-    names = ignored + [name.removesuffix(".1") for name in ignored]  # 'text.1' will be the other table's 'text'
+def plan_join(table: Table, other: Table, ignored: Sequence[str]) -> Join:
+    names = list(ignored) + [name.removesuffix(".1") for name in ignored]  # 'text.1' will be the other table's 'text'
     passed_over = set(named(table, names, "ignored", required=False)) | table.hidden
     theirs = {plain(name): column for column, name in enumerate(other.header) if plain(name)}
     shared = [i for i, name in enumerate(table.header) if plain(name) in theirs and i not in passed_over]

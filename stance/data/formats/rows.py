@@ -1,20 +1,14 @@
 """What reading makes: a Stream of lines, which training gathers into a Table, and a Row for each of its lines."""
 
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from stance.errors import InputError
+from stance.console import InputError
 
 Columns = dict[str, dict[str, list[str]]]  # file -> role -> the columns taken for it; 'unused' has the rest
 SKIPPED, CONTROL_QUESTION = "skipped", "control"
 BLANK, UNDECODABLE, REPEATED_HEADER = "blank", "wrong-encoding", "repeated-header"
-
-
-def squeeze(text: str) -> str:
-    """One spelling for texts that differ only in white space, or in how an accent is encoded."""
-    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 class Line(NamedTuple):

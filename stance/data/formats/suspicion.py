@@ -5,14 +5,15 @@ import shlex
 from collections import Counter
 from dataclasses import replace
 
-from stance.config import Reading, dashed
+from stance.console import listed, warn
 from stance.data.formats.cells import as_list, as_shown, decoded, plain, spell
 from stance.data.formats.columns import NUMBERED, SETTINGS, Roles, names_of
 from stance.data.formats.platforms import Platform
-from stance.data.formats.rows import Row, Table, squeeze
+from stance.data.formats.rows import Row, Table
 from stance.data.formats.texts import cut_texts_warning, looks_cut
 from stance.data.formats.votes import SEVERAL_CHOICES
-from stance.errors import listed, warn
+from stance.paper.documents import squeeze
+from stance.settings import Reading, dashed
 
 SAMPLE = 1000  # lines that are enough to tell what a column holds
 ID_NAME = re.compile(r"(?i:(^|[\W_])(ids?|idx|guid|uuid|key)$)|[a-z](Id|ID)$|^(?i:id)[\W_]")

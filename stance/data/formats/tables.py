@@ -8,6 +8,7 @@ from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
+from stance.console import InputError, warn
 from stance.data.formats.articles import check_is_one_article, folder_stream
 from stance.data.formats.delimited import HEADER_WITHIN, Lines, delimited_stream, without_further_headers
 from stance.data.formats.memory import memory_stream
@@ -15,7 +16,6 @@ from stance.data.formats.records import json_stream
 from stance.data.formats.rows import UNDECODABLE, Stream, Streamed, Table
 from stance.data.formats.suffixes import ARTICLE_SUFFIXES, JSON_SUFFIXES, PANDAS_SUFFIXES, UNREAD_SUFFIXES, kind_of
 from stance.data.formats.workbooks import pandas_stream
-from stance.errors import InputError, warn
 from stance.files import read_text, text_lines
 
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from stance.console import InputError, listed
 from stance.data.formats.cells import SEPARATOR, as_label, as_list, as_shown, as_text, decoded, plain, spell
 from stance.data.formats.corrections import is_corrected
 from stance.data.formats.label_studio import VOTE_KINDS, labels_in
 from stance.data.formats.rows import Vote, ticked
-from stance.errors import InputError, listed
 
 LABEL_KEYS = ("label", "labels", "vote", "answer", "annotation", "stance", "choice", "value")
 PERSON_KEYS = ("annotator", "annotatorid", "worker", "workerid", "rater", "raterid", "coder", "user", "userid")

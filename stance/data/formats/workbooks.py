@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from stance.console import InputError, listed, warn
 from stance.data.formats.cells import as_shown
 from stance.data.formats.columns import count_known
 from stance.data.formats.corrections import is_corrected
@@ -14,7 +15,6 @@ from stance.data.formats.delimited import HEADER_WITHIN, rows_under
 from stance.data.formats.memory import as_json, frame_stream
 from stance.data.formats.quoting import Parsed
 from stance.data.formats.rows import Stream
-from stance.errors import InputError, listed, warn
 from stance.files import check_unpacked_size
 
 Records = list[tuple[int, list[str]]]  # a sheet's rows that are not empty, and their numbers

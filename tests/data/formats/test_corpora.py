@@ -10,14 +10,14 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.cli.main import main
-from stance.config import IN_MEMORY, Reading, Settings
+from stance.cli import main
+from stance.console import InputError
 from stance.data.formats.corrections import as_earlier_releases
 from stance.data.formats.memory import table_from_memory
 from stance.data.loading import load_corpus
 from stance.data.pairs import Pairs
-from stance.errors import InputError
 from stance.files import check_writable
+from stance.settings import IN_MEMORY, Reading, Settings
 from tests.helpers import (
     ROOT,
     assert_holds,

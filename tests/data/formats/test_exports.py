@@ -14,10 +14,9 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.cli.main import main
-from stance.cli.parser import build_parser
-from stance.config import Settings, overridden
+from stance.cli import build_parser, main
 from stance.data.loading import load_corpus
+from stance.settings import Settings, overridden
 from tests.helpers import INPUTS, ROOT, python, read_jsonl
 
 EXPORTS = ROOT / "tests" / "exports"
@@ -31,7 +30,7 @@ def corpus_of(*arguments):
 
 
 def votes_of(*arguments):
-    return {document.text: sorted(document.votes) for document in corpus_of(*arguments).documents}
+    return {document.text: sorted(document.labels) for document in corpus_of(*arguments).documents}
 
 
 @pytest.fixture
@@ -55,7 +54,7 @@ def test_each_export_gives_its_right_counts(run, monkeypatch, case):
     found = json.loads(result.out)
     assert (found["documents"], found["votes"]) == (case["documents"], case["votes"])
     assert ("warning" in result.err) == (case["file"] in ARE_SUSPECT), result.err
-    people = {person for d in corpus_of(case["file"], *case["flags"]).documents for person in d.annotators}
+    people = {person for d in corpus_of(case["file"], *case["flags"]).documents for person in d.voters} - {""}
     if "annotators" in case:
         assert len(people) == case["annotators"]
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stance.config import Settings
 from stance.data.loading import load_corpus
+from stance.settings import Settings
 from tests.helpers import INPUTS, python, read_jsonl, write_jsonl
 
 TABLES = ["long.csv", "mturk.csv", "paper.csv", "wide.tsv"]
@@ -18,7 +18,7 @@ TABLES = ["long.csv", "mturk.csv", "paper.csv", "wide.tsv"]
 
 def read(path, **options):
     documents = load_corpus(Settings(data=str(path), **options)).documents
-    return sorted((d.query, d.text, sorted(d.votes)) for d in documents)
+    return sorted((d.query, d.text, sorted(d.labels)) for d in documents)
 
 
 def as_table(rows, delimiter=",", **options):

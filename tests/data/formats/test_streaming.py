@@ -4,12 +4,12 @@ import json
 import pandas as pd
 import pytest
 
-from stance.config import Reading, Settings
+from stance.console import InputError
 from stance.data.formats.columns import known_names
 from stance.data.formats.suffixes import is_data_file
 from stance.data.formats.tables import open_stream, read_table
 from stance.data.pairs import Pairs
-from stance.errors import InputError
+from stance.settings import Reading, Settings
 from tests.helpers import INPUTS, ROOT
 
 ROWS = [("a", "One."), ("b", 'Two, "quoted",\nlines.'), ("c", "Three é.")]

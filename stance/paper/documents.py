@@ -1,13 +1,88 @@
-"""Documents -> train, validation and test, 70/15/15 (paper, section 3.1), before any chunking or repetition."""
+"""Documents with their votes, and the split into train, validation and test (paper, section 3.1).
 
+Checkpoints and studies store these hashes and find these splits again, so neither may change.
+"""
+
+import hashlib
+import unicodedata
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from stance.config import SPLITS
-from stance.data.documents import Document
-from stance.data.formats.marks import digest
-from stance.errors import warn
+import numpy as np
+
+from stance.console import warn
+from stance.settings import SPLITS
 
 SHARES = {"train": 0.70, "val": 0.15, "test": 0.15}
+
+
+def digest(*parts: object) -> str:
+    """A short hash that is the same on every machine."""
+    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:16]
+
+
+def squeeze(text: str) -> str:
+    """One spelling for texts that differ only in white space, or in how an accent is encoded."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+class Vote(NamedTuple):
+    label: str
+    voter: str = ""  # empty where the data does not say
+    weight: float = 1.0  # a person's is 1
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    id: str
+    query: str
+    text: str
+    votes: tuple[Vote, ...] = ()
+    split: str | None = None  # as the data gives it
+    where: str = field(default="", compare=False)  # its file and line, for messages
+
+    @property
+    def text_key(self) -> str:
+        return digest(squeeze(self.text))
+
+    @property
+    def key(self) -> str:
+        return digest(self.query, squeeze(self.text))
+
+    @property
+    def labels(self) -> list[str]:
+        """One for each vote."""
+        return [vote.label for vote in self.votes]
+
+    @property
+    def voters(self) -> list[str]:
+        return [vote.voter for vote in self.votes]
+
+    @property
+    def top_labels(self) -> list[str]:
+        labels = self.labels
+        counts = {label: labels.count(label) for label in set(labels)}
+        most = max(counts.values(), default=0)
+        return sorted(label for label, count in counts.items() if count == most)
+
+    @property
+    def majority(self) -> str | None:
+        """The label with the most votes, or None where the top votes tie."""
+        top = self.top_labels
+        return top[0] if len(top) == 1 else None
+
+
+def vote_counts(documents: Sequence[Document], labels: Sequence[str]) -> np.ndarray:
+    """(N, K): the weight of each document's votes for each label."""
+    column = {label: k for k, label in enumerate(labels)}
+    cells = [row * len(labels) + column[vote.label] for row, own in enumerate(documents) for vote in own.votes]
+    weights = [vote.weight for document in documents for vote in document.votes]
+    counts = np.bincount(np.array(cells, dtype=int), weights, len(documents) * len(labels))
+    return counts.reshape(len(documents), len(labels)).astype(float)
+
+
 Splits = dict[str, list[Document]]
 
 

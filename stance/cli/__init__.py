@@ -1,1 +1,0 @@
-"""The command line: it parses, calls api.py and prints."""

@@ -1,0 +1,12 @@
+"""The commands, which the command line and the Python functions share. Each takes the options that were given."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Result(NamedTuple):
+    value: Any  # what the function returns, and --json prints
+    text: Callable[[], str]  # what the command prints otherwise
+    summary: str = ""  # a sentence of that text, which goes to standard error where the text is not shown
+    status: int = 0
+    is_coloured: bool = False  # the text has a terminal's codes, and has spelled out any in the user's words
