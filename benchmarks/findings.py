@@ -28,10 +28,11 @@ from stance.findings.estimating import find_shares
 from stance.findings.evidence import gather_evidence
 from stance.findings.opening import open_with_sheets
 from stance.findings.regressing import find_coefficients
+from stance.numerics import sums_by
 from stance.scoring.annotators import Ballots, tally
 from stance.scoring.groups import group_leans
 from stance.scoring.regression import estimate_coefficients
-from stance.scoring.sampling import stratified_sample, sums_by
+from stance.scoring.sampling import stratified_sample
 from stance.scoring.terms import Terms
 from stance.settings import Reading
 

@@ -8,9 +8,9 @@ import argparse
 
 import numpy as np
 
+from stance.numerics import softmax
 from stance.paper.documents import SHARES
-from stance.scoring.calibration import softmax
-from stance.scoring.metrics import Outcomes
+from stance.paper.scoring import Outcomes
 from stance.studies.comparisons import HIGHER_IS_BETTER, Trial, compare, estimates
 
 FEATURES, LABELS, FOLDS = 30, 3, 5

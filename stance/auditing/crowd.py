@@ -13,10 +13,10 @@ from stance.auditing.ballots import ballots_of
 from stance.console import InputError, shortened, warn
 from stance.data.cleaning import Corpus
 from stance.data.writing import columns_of, write_for_review
+from stance.numerics import defined
 from stance.paper.documents import Document
 from stance.scoring.annotators import Ballots, Consensus, Tallies, dawid_skene, tally
 from stance.scoring.groups import group_leans
-from stance.scoring.metrics import defined
 from stance.scoring.outliers import standing_out
 
 COLUMNS = ["id", "query", "text", "votes", "majority", "consensus", "consensus_probability"]

@@ -6,12 +6,11 @@ import numpy as np
 
 from stance.auditing.crowd import MAX_WORK
 from stance.data.cleaning import Corpus
+from stance.numerics import defined, sums_by
 from stance.paper.documents import Vote
 from stance.scoring.alternative import alternative_test, commonest_elsewhere
 from stance.scoring.annotators import Ballots
-from stance.scoring.metrics import defined
 from stance.scoring.ratings import scale_of
-from stance.scoring.sampling import sums_by
 
 
 class Standing(TypedDict):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stance.data.formats.own_sheet import turn_of
-from stance.scoring.metrics import ratio
+from stance.numerics import ratio
 from stance.scoring.sampling import Sample, stratified_sample
 
 

@@ -17,8 +17,9 @@ from stance.data.pairs import corpus_stream
 from stance.findings.columns import Column, getter
 from stance.findings.corpus import CorpusRows, Layout, labelled_layout, reading_of, unlabelled_layout
 from stance.findings.labelled import labelling_options, our_columns
+from stance.numerics import sums_by
 from stance.scoring.prevalence import rows_in
-from stance.scoring.sampling import Sample, sums_by
+from stance.scoring.sampling import Sample
 from stance.settings import MAX_LABELS, Reading
 
 TABLE_FOLDS = 20

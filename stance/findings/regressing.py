@@ -16,7 +16,7 @@ from stance.findings.columns import Column, Term
 from stance.findings.estimating import query_parts
 from stance.findings.evidence import Evidence
 from stance.findings.numbers import as_float, read_numbers
-from stance.scoring.metrics import defined
+from stance.numerics import defined
 from stance.scoring.regression import Coefficients, estimate_coefficients, regress_labels
 from stance.scoring.sampling import LEAST_CHECKED, Sample, rows_needed
 from stance.scoring.terms import Terms

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stance.numerics import softmax, sums_by
 from stance.paper.documents import Document
 from stance.scoring.blending import Blend, blended
-from stance.scoring.calibration import softmax
-from stance.scoring.sampling import sums_by
 from stance.text.bags import SLOTS, Bag, bag_of, counts_in, overlaps
 from stance.text.chunker import Span
 

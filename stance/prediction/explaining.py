@@ -6,7 +6,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from stance.scoring.calibration import logs_of, softmax
+from stance.numerics import logs_of, softmax
 from stance.scoring.pooling import Prediction
 from stance.text.chunker import Span
 from stance.text.passages import Passage

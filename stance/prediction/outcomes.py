@@ -7,9 +7,9 @@ import numpy as np
 
 from stance.auditing.ballots import ballots_of
 from stance.paper.documents import Document, digest, vote_counts
+from stance.paper.scoring import Outcomes
 from stance.prediction.selection import Selection
 from stance.runs.record import QueryVotes, RunRecord
-from stance.scoring.metrics import Outcomes
 from stance.scoring.personal import Departure
 from stance.scoring.pooling import Prediction
 from stance.scoring.references import Guesses

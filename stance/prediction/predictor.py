@@ -19,13 +19,14 @@ from stance.model.inference import check_numbers, chunk_probabilities, features_
 from stance.model.prepared import prepared
 from stance.model.pretrained import load_encoder
 from stance.model.word_model import Words
+from stance.numerics import softmax
 from stance.paper.documents import Document
 from stance.prediction.explaining import Explanation, ReadChunk, explanation, pooled_without_each
 from stance.prediction.warnings import warn_of_cut_texts
 from stance.runs.checkpoint import read_departures, read_finished_run, read_folds
 from stance.runs.record import RunRecord, recorded_settings
 from stance.runs.word_files import read_words
-from stance.scoring.calibration import final_prediction, softmax, tempered
+from stance.scoring.calibration import final_prediction, tempered
 from stance.scoring.personal import Departure, in_fold
 from stance.scoring.pooling import Prediction
 from stance.settings import Compute, Recipe, Settings, options_for, overridden

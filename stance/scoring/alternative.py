@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stance.numerics import sums_by, t_tail
 from stance.scoring.annotators import Ballots
-from stance.scoring.intervals import t_tail
-from stance.scoring.sampling import sums_by
 
 LEAST_DOCUMENTS = 30  # for a person to be tested
 

@@ -9,8 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stance.scoring.calibration import softmax
-from stance.scoring.metrics import ratio
+from stance.numerics import ratio, softmax
 
 PRIOR_VOTES = 0.5  # in each row of an annotator's confusion matrix, spread as the whole crowd's are
 MAX_ROUNDS, TOLERANCE = 100, 1e-4

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from stance.scoring.calibration import softmax
+from stance.numerics import softmax
 
 USUAL_WEIGHT, MOST_WEIGHT = 0.6, 3.0
 

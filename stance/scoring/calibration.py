@@ -8,20 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from stance.numerics import logs_of, softmax
 from stance.scoring.pooling import ChunkPlace, Prediction, pool_chunks, weighted_mean
 
 COLDEST, HOTTEST = 0.25, 8.0
 PRIOR_DOCUMENTS = 2  # how much a temperature of 1 weighs against the validation set
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    exponentials = np.exp(logits - logits.max(-1, keepdims=True))
-    return exponentials / exponentials.sum(-1, keepdims=True)
-
-
-def logs_of(probabilities: np.ndarray) -> np.ndarray:
-    """The logits, but for a constant in each row, which softmax ignores."""
-    return np.log(probabilities.clip(min=1e-300))
 
 
 def logit_mean(probabilities: np.ndarray, chunks: Sequence[ChunkPlace]) -> np.ndarray:

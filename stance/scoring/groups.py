@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from stance.numerics import ratio, t_quantile
 from stance.scoring.annotators import Ballots, Tallies
-from stance.scoring.intervals import t_quantile
-from stance.scoring.metrics import ratio
 
 
 def group_leans(ballots: Ballots, tallies: Tallies, group_of: np.ndarray, group: int) -> tuple[np.ndarray, np.ndarray]:

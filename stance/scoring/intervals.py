@@ -1,6 +1,5 @@
 """How far a score could move on another test sample: the bootstrap."""
 
-import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -42,20 +41,3 @@ def rare_labels(sizes: dict[str, int]) -> dict[str, int]:
     """
     total = sum(sizes.values())
     return {label: size for label, size in sizes.items() if size < 10 or size < min(RARE_UNDER, total / 10)}
-
-
-def t_quantile(freedom: float, level: float = 0.95) -> float:
-    """The t for which P(|T| < t) = level. With t = sqrt(freedom) tan(a), the density of a is cos(a)^(freedom - 1)."""
-    angles = np.linspace(0, min(np.pi / 2, 40 / np.sqrt(freedom)), 20_001)
-    density = np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1)
-    return float(np.sqrt(freedom) * np.tan(np.interp(level, density.cumsum() / density.sum(), angles[1:])))
-
-
-def t_tail(t: float, freedom: float) -> float:
-    """P(|T| > t), by the same density, integrated where it is not yet negligible."""
-    first = np.arctan(t / np.sqrt(freedom))
-    angles = np.linspace(first, min(np.pi / 2, first + 12 / np.sqrt(freedom)), 4001)
-    area = (np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1)).sum() * (angles[1] - angles[0])
-    return min(
-        1.0, float(2 * area * math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.pi**0.5)
-    )

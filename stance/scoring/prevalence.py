@@ -8,17 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stance.scoring.metrics import ratio
-from stance.scoring.sampling import (
-    LEAST_CHECKED,
-    Doubt,
-    Sample,
-    distance_to_end,
-    model_weight,
-    rows_needed,
-    sums_by,
-    t_95,
-)
+from stance.numerics import ratio, sums_by
+from stance.scoring.sampling import LEAST_CHECKED, Doubt, Sample, distance_to_end, model_weight, rows_needed, t_95
 
 LEAST_EFFECTIVE = 5  # rows, where a few of the checked ones speak for nearly all the rest
 

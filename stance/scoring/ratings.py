@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from stance.scoring.metrics import Outcomes, correlation, mean
+from stance.paper.scoring import Outcomes, correlation, mean
 
 RATING = re.compile(r"[-+]?(\d{1,15}(\.\d*)?|\.\d+)", re.ASCII)
 

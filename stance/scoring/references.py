@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stance.scoring.metrics import Outcomes, defined, scores
+from stance.numerics import defined
+from stance.paper.scoring import Outcomes, scores
 
 Figures = dict[str, float | None]
 

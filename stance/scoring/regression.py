@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stance.scoring.intervals import t_tail
-from stance.scoring.metrics import ratio
+from stance.numerics import ratio, t_tail
 from stance.scoring.sampling import Doubt, Sample, distance_to_end, model_weight, t_95
 from stance.scoring.sandwich import sandwich, squared_pulls
 from stance.scoring.terms import Terms

@@ -14,8 +14,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from stance.scoring.intervals import t_quantile
-from stance.scoring.metrics import ratio
+from stance.numerics import ratio, sums_by, t_quantile
 
 LEAST_CHECKED = 20
 
@@ -45,11 +44,6 @@ def stratified_sample(strata: np.ndarray, rows: np.ndarray, odds: np.ndarray | N
     fellows, sizes = np.bincount(stratum)[stratum], np.bincount(strata)[stratum]
     chance = odds * np.bincount(stratum, 1 / odds)[stratum] / sizes
     return Sample(rows, np.where(fellows == sizes, 1, chance.clip(max=1)), stratum, fellows)
-
-
-def sums_by(groups: np.ndarray, values: np.ndarray, count: int = 0) -> np.ndarray:
-    """(n,) and (n, J) -> (groups, J)"""
-    return np.stack([np.bincount(groups, column, count) for column in values.T], 1)
 
 
 def centred_in_strata(values: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray]:

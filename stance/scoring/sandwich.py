@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stance.scoring.metrics import ratio
+from stance.numerics import ratio
 from stance.scoring.terms import BLOCK, Terms
 
 MOST_CELLS = 4_000_000  # in one (G, P, P) array

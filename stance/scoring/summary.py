@@ -5,9 +5,10 @@ from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 
+from stance.numerics import defined
+from stance.paper.scoring import TIE, Outcomes, class_scores, mean, scores
 from stance.scoring.annotators import Ballots, anonymous_ballots
 from stance.scoring.intervals import score_intervals
-from stance.scoring.metrics import TIE, Outcomes, class_scores, defined, mean, scores
 from stance.scoring.personal import Departure, vote_scores
 from stance.scoring.ratings import rating_scorer, scale_of
 from stance.scoring.references import Figures, Guesses, no_good, reference_rows

@@ -9,9 +9,10 @@ from functools import cache
 
 import numpy as np
 
+from stance.numerics import defined, t_quantile
 from stance.paper.documents import SHARES
-from stance.scoring.intervals import RESAMPLES, resamples, t_quantile
-from stance.scoring.metrics import Outcomes, correlation, defined, mean, scores
+from stance.paper.scoring import Outcomes, correlation, mean, scores
+from stance.scoring.intervals import RESAMPLES, resamples
 from stance.studies.grid import MATCHED, Cell
 from stance.studies.results import Comparison, Difference, Pairing
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from stance.console import InputError, warn
 from stance.data.cleaning import Corpus
+from stance.numerics import defined
 from stance.paper.documents import Splits, vote_counts
 from stance.prediction.outcomes import bootstrap_groups
 from stance.prediction.warnings import weak_intervals
 from stance.runs.editions import SAMPLE_PRESET
-from stance.scoring.metrics import defined
 from stance.scoring.references import Figures, figures_of
 from stance.settings import SPLITS, Settings, shared_approach, spelled
 from stance.studies.comparisons import Trial, all_comparisons

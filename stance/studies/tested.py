@@ -11,12 +11,12 @@ from stance.console import InputError, warn
 from stance.data.formats.reshaping import as_key
 from stance.files import read_json
 from stance.paper.documents import Document, Splits, vote_counts
+from stance.paper.scoring import Outcomes
 from stance.prediction.outcomes import guesses_for, outcomes_of, score
 from stance.prediction.predictions_file import read_predictions
 from stance.runs.checkpoint import ANNOTATORS, read_departures
 from stance.runs.record import query_votes
 from stance.scoring.calibration import tempered
-from stance.scoring.metrics import Outcomes
 from stance.scoring.personal import Departure, in_fold
 from stance.scoring.pooling import Prediction
 from stance.scoring.references import Guesses

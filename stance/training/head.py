@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from stance.model.encoder import Encoder
+from stance.numerics import softmax
 from stance.paper.documents import Document
-from stance.scoring.calibration import softmax
 from stance.scoring.pooling import weighted_mean
 from stance.training.features import Features
 from stance.training.log import EpochLog

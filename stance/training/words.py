@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from stance.model.word_model import Vocabulary, WordModel
+from stance.numerics import logs_of
 from stance.paper.documents import Document
-from stance.scoring.calibration import logs_of
 from stance.text.bags import SLOTS, bag_of
 from stance.training.head import documents_and_targets
 from stance.training.machines import weights_to_try, with_machine_weight

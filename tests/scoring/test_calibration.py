@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from stance.scoring.calibration import final_prediction, fit_temperature, reliability, softmax, tempered
+from stance.numerics import softmax
+from stance.scoring.calibration import final_prediction, fit_temperature, reliability, tempered
 from tests.helpers import random_passages
 
 

@@ -3,8 +3,8 @@ from functools import partial
 import numpy as np
 import pytest
 
+from stance.paper.scoring import Outcomes, mean, scores
 from stance.scoring.intervals import rare_labels, score_intervals
-from stance.scoring.metrics import Outcomes, mean, scores
 from stance.scoring.summary import summarise
 from stance.studies.comparisons import Trial, compare, estimates
 

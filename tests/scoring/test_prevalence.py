@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stance.findings.checks import looks_picked
-from stance.scoring.calibration import softmax
+from stance.numerics import softmax
 from stance.scoring.prevalence import estimate_shares
 from stance.scoring.sampling import LEAST_CHECKED, stratified_sample
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import stance
-from stance.scoring.metrics import Outcomes
+from stance.paper.scoring import Outcomes
 from stance.scoring.ratings import in_reading_order, interval_alpha, ordinal_alpha, rating_scorer, scale_of
 from tests.helpers import read_csv, tiny_flags, tiny_rows, write_jsonl
 

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from benchmarks.verdicts import WAYS, simulate
-from stance.scoring.intervals import t_quantile
-from stance.scoring.metrics import Outcomes
+from stance.numerics import t_quantile
+from stance.paper.scoring import Outcomes
 from stance.studies.comparisons import Estimate, Trial, compare, estimates
 
 

@@ -19,9 +19,9 @@ from stance.model.batching import pack
 from stance.model.deberta import Deberta, DebertaLayer
 from stance.model.hardware import Hardware
 from stance.model.pretrained import load_encoder
+from stance.numerics import softmax
 from stance.paper.documents import Document
 from stance.runs.editions import MULTILINGUAL
-from stance.scoring.calibration import softmax
 from stance.settings import Settings
 from stance.text.passages import encode_documents
 from stance.text.sentences import Splitter

@@ -10,10 +10,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 import stance
+from stance.numerics import softmax
 from stance.paper.documents import vote_counts
 from stance.runs.presets import settings_for
 from stance.scoring.blending import blended, fit_blend
-from stance.scoring.calibration import softmax
 from stance.scoring.references import no_good
 from stance.text.sentences import Splitter
 from stance.training import words

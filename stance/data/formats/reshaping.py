@@ -100,7 +100,7 @@ def join_tables(table: Table, other: Table, ignored: Sequence[str]) -> tuple[Tab
 
 
 def plan_join(table: Table, other: Table, ignored: Sequence[str]) -> Join:
-    names = list(ignored) + [name.removesuffix(".1") for name in ignored]  # 'text.1' will be the other table's 'text'
+    names = [*ignored, *(name.removesuffix(".1") for name in ignored)]  # 'text.1' will be the other table's 'text'
     passed_over = set(named(table, names, "ignored", required=False)) | table.hidden
     theirs = {plain(name): column for column, name in enumerate(other.header) if plain(name)}
     shared = [i for i, name in enumerate(table.header) if plain(name) in theirs and i not in passed_over]

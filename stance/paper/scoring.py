@@ -9,6 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
+from stance.numerics import ratio
+
 TIE = -1  # in place of a label's number, where no label has a majority
 
 
@@ -65,11 +67,6 @@ def correlation(xy: np.ndarray, weights: np.ndarray) -> float:
     return np.nan
 
 
-def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """With 0 / 0 as 0."""
-    return top / np.where(bottom > 0, bottom, 1)
-
-
 def class_scores(outcomes: Outcomes, weights: np.ndarray) -> dict[str, np.ndarray]:
     """Each label's scores, (K,), against the majority label. Ties are left out."""
     clear, label_count = outcomes.gold != TIE, outcomes.votes.shape[1]
@@ -101,7 +98,3 @@ def scores(outcomes: Outcomes, weights: np.ndarray | None = None) -> dict[str, f
         found[key] = mean(by_document, weights)
     found["entropy_correlation"] = correlation(outcomes.entropies, weights)
     return found
-
-
-def defined(value: float) -> float | None:
-    return None if np.isnan(value) else float(value)
