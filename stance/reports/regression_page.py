@@ -6,10 +6,10 @@ from itertools import groupby
 from stance.console import shortened
 from stance.findings.advice import Finding
 from stance.findings.regressing import Coefficient
-from stance.reports.charts import Dot, Panel, chart, row_panel, svg_file, ticks_for, time_panel
 from stance.reports.exports import latex_table
 from stance.reports.markup import page, section, table, tag
 from stance.reports.method import Method, method_section, remarks
+from stance.reports.panels import Dot, Panel, chart, row_panel, svg_file, ticks_for, time_panel
 from stance.reports.shares_page import MOST_CHARTS, WORTH
 from stance.reports.terminal import columns
 

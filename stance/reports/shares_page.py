@@ -7,9 +7,9 @@ from itertools import groupby
 from stance.console import shortened
 from stance.findings.advice import Finding
 from stance.findings.estimating import Share
-from stance.reports.charts import Dot, Panel, chart, row_panel, svg_file, ticks_for, time_panel
 from stance.reports.markup import page, percent, section, table, tag
 from stance.reports.method import method_section, remarks
+from stance.reports.panels import Dot, Panel, chart, row_panel, svg_file, ticks_for, time_panel
 from stance.reports.terminal import MOST_BARS, columns, commonest_labels
 from stance.scoring.ratings import in_reading_order
 
