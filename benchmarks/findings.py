@@ -21,6 +21,8 @@ from sklearn.linear_model import LogisticRegression
 
 import stance
 from benchmarks.common import run_python
+from stance.annotators import Ballots
+from stance.annotators.people import group_leans
 from stance.console import silenced
 from stance.data.folds import fold_by_mark
 from stance.data.writing import write_rows
@@ -29,8 +31,6 @@ from stance.findings.evidence import gather_evidence
 from stance.findings.opening import open_with_sheets
 from stance.findings.regressing import find_coefficients
 from stance.numerics import sums_by
-from stance.scoring.annotators import Ballots, tally
-from stance.scoring.groups import group_leans
 from stance.scoring.regression import estimate_coefficients
 from stance.scoring.sampling import stratified_sample
 from stance.scoring.terms import Terms
@@ -192,7 +192,7 @@ def null_group_intervals(people: int, spread: float, lean: float, trials: int) -
         logits = 1.5 * generator.normal(size=600)[document] + lean * generator.normal(size=people)[who]
         label = (generator.random(len(who)) < 1 / (1 + np.exp(-logits))).astype(int)
         ballots = Ballots(document, who, label, list(map(str, range(people))), sums_by(document, np.eye(2)[label]))
-        estimate, reach = group_leans(ballots, tally(ballots), generator.permutation(people) % 2, 0)
+        estimate, reach = group_leans(ballots, (generator.permutation(people) % 2 == 0)[who])
         excludes.append(abs(estimate[0]) > reach[0])
     return float(np.mean(excludes))
 

@@ -12,7 +12,7 @@ from stance.console import InputError, library_call, note
 from stance.settings import Options, checked
 
 if TYPE_CHECKING:
-    from stance.auditing.summary import Audit as Summary
+    from stance.annotators import Audit as Summary
     from stance.findings.estimating import Share
     from stance.findings.regressing import Coefficient
     from stance.prediction.classifier import Classifier

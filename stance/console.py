@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -107,6 +107,13 @@ def listed(items: Iterable[object], most: int = 30, width: int = 70) -> str:
     names = [repr(shortened(str(item))) for item in items]
     shown = max(1, sum(end <= width for end in accumulate(len(name) + 2 for name in names[:most])))
     return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
+
+
+def counted(counts: Mapping[str, int], width: int = 70) -> str:
+    """Such as '3 pro, 1 against': the largest counts, and as many as fit in `width` characters."""
+    items = [f"{count:,} {shortened(name)}" for name, count in sorted(counts.items(), key=lambda item: -item[1])]
+    shown = max(1, sum(end <= width for end in accumulate(len(item) + 2 for item in items)))
+    return (", ".join(items[:shown]) or "none") + (f" and {len(items) - shown:,} more" if len(items) > shown else "")
 
 
 def shortened(text: str, most: int = 40) -> str:

@@ -21,8 +21,8 @@ ORDER = [
     "paper",
     "data",
     "text",
+    "annotators",
     "scoring",
-    "auditing",
     "findings",
     "model",
     "training",
@@ -78,7 +78,7 @@ def in_folder(*folders):
 
 def test_audit_and_findings_involve_no_run():
     assert max(
-        height(name) for name in needed_by(*in_folder("auditing", "findings")) & MODULES.keys() - {"stance.__init__"}
+        height(name) for name in needed_by(*in_folder("annotators", "findings")) & MODULES.keys() - {"stance.__init__"}
     ) == ORDER.index("findings")
 
 
@@ -91,6 +91,7 @@ def test_scoring_needs_numpy_alone():
     used = {name for module in MODULES if module.startswith("stance.scoring.") for name in imports(module)}
     assert {name for name in used if not name.startswith("stance.scoring.")} == {
         "numpy",
+        "stance.annotators",
         "stance.numerics",
         "stance.paper.scoring",
     }
@@ -165,8 +166,8 @@ def flags_in(module):
         (r"findings\.(corpus|columns|labelled|sheets|votes|checks|estimating)|reports\.shares_page", "shares"),
         (r"findings\.(corpus|columns|labelled|sheets|votes|checks|evidence|advice|regressing)", "regress"),
         (r"findings\.(corpus|columns|labelled|sheets|drawing)", "draw"),
-        (r"data\.(?!people|pairs)|auditing\.summary", "train audit study"),
-        (r"data\.people|auditing\.crowd|reports\.machines", "audit"),
+        (r"data\.(?!people|pairs)|annotators\.__init__", "train audit study"),
+        (r"data\.people|annotators|reports\.votes", "audit"),
         (r"text\.sentences", "train eval study chunk"),
         (r"model\.(hardware|pretrained)", "train eval study"),
         (r"prediction\.(warnings|classifier|predictor|evaluation|selection)|data\.writing", "eval"),

@@ -19,7 +19,7 @@ from stance.findings.evidence import gather_evidence
 from stance.findings.opening import open_with_sheets
 from stance.findings.regressing import find_coefficients
 from stance.paper.documents import squeeze
-from stance.reports.exports import holds_tables
+from stance.reports.blocks import holds_tables
 from stance.reports.method import Method
 from stance.reports.regression_page import regression_figure, regression_report, regression_table, show_regression
 from stance.reports.shares_page import shares_figure, shares_report, show_shares

@@ -4,27 +4,30 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from stance.auditing.crowd import Crowd, holds_documents, write_documents
-from stance.auditing.machines import audit_machines
-from stance.auditing.summary import audit_corpus
-from stance.commands import Result
+from stance.annotators import ballots_of, summary_of
+from stance.annotators.machines import machine_records
+from stance.annotators.people import annotator_records, dawid_skene, group_records, least_certain
+from stance.commands import Result, titled
 from stance.commands.flags import Audit, Chunk
 from stance.console import InputError, note, warn
+from stance.data.describing import show_columns
 from stance.data.loading import WHO_VOTED, load_corpus, why_untrainable
 from stance.data.people import read_groups
-from stance.data.writing import output_file
+from stance.data.sample import NOTICE
+from stance.data.writing import columns_of, output_file, write_for_review
 from stance.files import write_text
 from stance.model.hub import model_folder
-from stance.paper.documents import split_documents
-from stance.reports.audit_page import audit_report
-from stance.reports.machines import show_machines
-from stance.reports.people import show_people
-from stance.reports.terminal import show_audit, show_chunks
+from stance.paper.documents import Document, split_documents
+from stance.reports.blocks import Sentence, as_html, as_text
+from stance.reports.predictions import chunk_blocks
+from stance.reports.votes import audit_blocks, disputed_blocks
 from stance.runs.presets import sample_preset
 from stance.settings import Options, Settings, overridden
 from stance.text.chunker import Measure
 from stance.text.preview import chunk_texts, count_words, named_texts
 from stance.text.tokenizer import Tokenizer
+
+REVIEW_COLUMNS = ["id", "query", "text", "votes", "majority", "consensus", "consensus_probability"]
 
 
 def audit(given: Options) -> Result:
@@ -34,33 +37,47 @@ def audit(given: Options) -> Result:
     if "epsilon" in given and not (flags.machines and 0 <= flags.epsilon < 1):
         raise InputError("--epsilon goes with --machines, and is at least 0 and under 1")
     inputs = [flags.source, flags.join, flags.annotators]
-    documents = output_file("--documents", flags.documents, (".jsonl", ".csv"), inputs, holds_documents)
+    review = output_file("--documents", flags.documents, (".jsonl", ".csv"), inputs, holds_review)
     report = output_file("--report", flags.report, (".html", ".htm"), inputs)
     corpus = load_corpus(flags)
     splits = split_documents(corpus.documents, flags.split_seed, flags.split_by)
     if problem := why_untrainable(corpus, splits, flags):
         warn(f"training would refuse this: {problem}")
 
-    crowd, group_of = Crowd(corpus), None
+    ballots = ballots_of(corpus.documents, corpus.labels)
+    found = summary_of(corpus, ballots.counts, splits, flags.max_length)
+    consensus = dawid_skene(ballots) if corpus.documents and (ballots.names or review or report) else None
+    found["annotators"] = annotator_records(ballots, consensus, corpus.labels) if consensus else {}
     if flags.annotators is not None and flags.group_by is not None:
-        if not crowd.ballots.names:
+        if not ballots.names:
             raise InputError(f"--group-by {WHO_VOTED}")
-        group_of = read_groups(Path(flags.annotators), flags.group_by, crowd.ballots.names, flags.encoding)
-    found = audit_corpus(corpus, splits, flags.max_length, crowd, group_of)
+        group_of = read_groups(Path(flags.annotators), flags.group_by, ballots.names, flags.encoding)
+        found["groups"] = group_records(ballots, corpus.labels, group_of)
+        found["annotators_without_group"] = [name for name in ballots.names if name not in group_of]
     if flags.machines and corpus.documents:
-        found["machines"], found["machine_control"] = audit_machines(corpus, crowd.ballots, flags.epsilon)
-    if documents:
-        write_documents(documents, crowd)
-        note(f"wrote {len(corpus.documents):,} rows to {documents}")
+        found["machines"], found["machine_control"] = machine_records(corpus, ballots, flags.epsilon)
+
+    ranked = least_certain(corpus.documents, corpus.labels, consensus) if consensus and (review or report) else []
+    if review:
+        write_review(review, ranked)
+    blocks = audit_blocks(found, flags.max_length, flags.group_by)
     if report:
-        write_text(report, audit_report(found, crowd, flags.source, flags.group_by))
+        notice = Sentence(None if flags.source else f"Note: {NOTICE}.", "warning")
+        write_text(report, as_html(titled("Audit", flags.source), [notice, *blocks, *disputed_blocks(ranked)]))
         note(f"wrote {report}")
+    return Result(found, lambda: "\n".join([*show_columns(corpus.columns), "", as_text(blocks)]))
 
-    def text() -> str:
-        shown = f"{show_audit(found, corpus.columns, flags.max_length)}\n\n{show_people(found)}".rstrip()
-        return f"{shown}\n{show_machines(found)}" if "machines" in found else shown
 
-    return Result(found, text)
+def holds_review(path: Path) -> bool:
+    return columns_of(path) == REVIEW_COLUMNS
+
+
+def write_review(path: Path, ranked: list[tuple[Document, str, float]]) -> None:
+    if not ranked:
+        raise InputError("there is no consensus on this data for --documents to write. Leave it out")
+    cells = ((d.id, d.query, d.text, d.labels, d.majority, label, chance) for d, label, chance in ranked)
+    write_for_review(path, REVIEW_COLUMNS, (dict(zip(REVIEW_COLUMNS, row, strict=True)) for row in cells))
+    note(f"wrote {len(ranked):,} rows to {path}")
 
 
 def chunk(given: Options) -> Result:
@@ -77,4 +94,5 @@ def chunk(given: Options) -> Result:
             for index, own in enumerate(chunks):
                 yield {"document": name, "index": index} | asdict(own)
 
-    return Result(lines(), lambda: "\n".join(show_chunks(*document, own, flags.unit) for document, own in chunked))
+    blocks = (block for (name, text), chunks in chunked for block in chunk_blocks(name, text, chunks, flags.unit))
+    return Result(lines(), lambda: as_text(blocks))

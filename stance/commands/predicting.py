@@ -6,9 +6,10 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from stance.commands import Result
+from stance.commands import Result, titled
 from stance.commands.flags import Evaluate, Explain, Label, Load
-from stance.console import InputError, note
+from stance.console import InputError, counted, note
+from stance.data.describing import show_columns
 from stance.data.formats.suffixes import is_data_file
 from stance.data.sample import NOTICE
 from stance.data.writing import output_file
@@ -21,15 +22,14 @@ from stance.prediction.outcomes import Evaluation
 from stance.prediction.predictions_file import holds_predictions, write_predictions
 from stance.prediction.predictor import Predictor
 from stance.prediction.selection import recorded_split, whole_file
-from stance.reports.explanations import explanation_report, show_explanation
-from stance.reports.pages import eval_report
-from stance.reports.queries import show_queries
-from stance.reports.terminal import counted, show_columns, show_scores
+from stance.reports.blocks import as_html, as_text
+from stance.reports.predictions import explanation_blocks, scores_blocks
+from stance.reports.studies import study_page
 from stance.runs.checkpoint import LOG, read_finished_run
 from stance.runs.record import recorded_settings
-from stance.scoring.ratings import in_reading_order
 from stance.scoring.summary import verdict_on
 from stance.settings import MAX_CHARACTERS, Dataset, Options, options_for
+from stance.studies.results import ScoredRun, build_results
 from stance.training.distributed import join_ranks
 
 
@@ -77,11 +77,28 @@ def evaluate(given: Options) -> Result:
     return Result(evaluation.scores, lambda: show_evaluation(evaluation), verdict_on(evaluation.scores) or "")
 
 
+def eval_report(evaluation: Evaluation) -> str:
+    """One checkpoint is a study of one run."""
+    settings, selection = evaluation.settings, evaluation.selection
+    run = ScoredRun(
+        model=settings.model,
+        chunk=settings.chunk,
+        approach=settings.approach,
+        seed=settings.seed,
+        lr=settings.lr,
+        steps=evaluation.record["steps"],
+        metrics=evaluation.scores,
+    )
+    results = build_results(evaluation.record, [run])
+    blocks = study_page(results, selection.corpus.documents, selection.voted, [evaluation.predictions])
+    return as_html(titled("Stance report", selection.source), blocks)
+
+
 def show_evaluation(evaluation: Evaluation) -> str:
+    settings = evaluation.settings
     if evaluation.scores["documents"]:
-        return f"{show_scores(evaluation.scores, evaluation.settings)}\n\n{show_queries(evaluation.scores)}".rstrip()
-    found = Counter(prediction.label for prediction in evaluation.predictions.values())
-    predicted = {label: found[label] for label in in_reading_order(evaluation.record["labels"]) if found[label]}
+        return as_text(scores_blocks(evaluation.scores, settings.approach, settings.model, settings.chunk))
+    predicted = Counter(prediction.label for prediction in evaluation.predictions.values())
     unseen = " on new texts" if evaluation.selection.seen else ""
     return f"No votes{unseen} to score against. Predicted: {counted(predicted)}."
 
@@ -114,7 +131,8 @@ def explain(given: Options) -> Result:
     if not query and record["has_queries"]:
         raise InputError("the model was trained with queries. Give --query TEXT")
     found = Classifier(flags).explain(query or "", text)
+    blocks = explanation_blocks(text, found)
     if report:
-        write_text(report, explanation_report(query or "", text, found))
+        write_text(report, as_html(query or "Stance explanation", blocks))
     in_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return Result(found, lambda: show_explanation(text, found, in_colour), is_coloured=True)
+    return Result(found, lambda: as_text(blocks, in_colour), is_coloured=True)

@@ -3,17 +3,16 @@
 import threading
 from pathlib import Path
 
-from stance.auditing.summary import audit_corpus
 from stance.commands import Result
 from stance.console import InputError, is_rank_zero, note, warn
 from stance.data.cleaning import Corpus
+from stance.data.describing import show_short_audit
 from stance.data.folds import cross_fit_splits, fold_splits
 from stance.data.loading import WHO_VOTED, why_untrainable
 from stance.data.named import is_named_set
 from stance.files import model_path
 from stance.model.hardware import choose_hardware
 from stance.paper.documents import Splits, split_documents
-from stance.reports.terminal import show_short_audit
 from stance.runs.checkpoint import RUN, check_ours
 from stance.runs.editions import load_as_recorded, record_at
 from stance.runs.experiment import run_experiment
@@ -79,7 +78,7 @@ def training_data(settings: Settings, record: Path | None) -> tuple[Corpus, Spli
     if settings.learns_annotators and not any(any(document.voters) for document in splits["train"]):
         raise InputError(f"--approach {settings.approach} {WHO_VOTED}")
     shown = {"cross-fitted": corpus.documents} if settings.cross_fit else splits
-    note(show_short_audit(audit_corpus(corpus, shown, settings.max_length), corpus.columns))
+    note(show_short_audit(corpus, shown, settings.max_length))
     if further := len({document.id for document in corpus.taught} - {document.id for document in corpus.documents}):
         note(f"{further:,} further documents have only machines' votes, and are for training alone")
     if (settings.fold or settings.cross_fit) and any(document.split for document in corpus.documents):

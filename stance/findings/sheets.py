@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from stance.annotators import in_reading_order
 from stance.console import InputError, listed
 from stance.data.formats.cells import as_list, as_text, plain
 from stance.data.formats.columns import called, known_names
@@ -18,7 +19,6 @@ from stance.data.formats.rows import Table
 from stance.data.formats.tables import read_table
 from stance.findings.frames import Frame, read_frame
 from stance.findings.labelled import encoding_of
-from stance.scoring.ratings import in_reading_order
 from stance.settings import Reading
 
 COLUMNS = [KEY, "query", "text", "vote1", "vote2", "vote3", CHOICES, DRAWN_BY, FRAME]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stance.auditing.ballots import ballots_of
+from stance.annotators import ballots_of
 from stance.paper.documents import Document, digest, vote_counts
 from stance.paper.scoring import Outcomes
 from stance.prediction.selection import Selection

@@ -7,12 +7,12 @@ from typing import TypedDict
 
 import numpy as np
 
+from stance.annotators import scale_of
 from stance.console import InputError
 from stance.data.cleaning import Entry
 from stance.data.writing import columns_of, write_rows
 from stance.files import read_text
 from stance.scoring.pooling import ChunkPrediction, Prediction
-from stance.scoring.ratings import scale_of
 from stance.settings import mismatch
 
 COLUMNS = ["id", "query", "label", "probabilities", "confidence", "votes"]

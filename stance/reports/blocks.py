@@ -33,12 +33,20 @@ class Sentence:
 
 @dataclass
 class Table:
-    """The first row is the header, and the first column names the rows. A cell is shown as str() spells it."""
+    """The first row is the header, and the first column names the rows. A table with no other row is left out.
+
+    A cell is shown as str() spells it.
+    """
 
     rows: Sequence[Sequence[object]]
     caption: str = ""
     label: str = ""  # for LaTeX's \ref{tab:label}
     notes: Sequence[str] = ()  # short lines at the foot
+    most: int | None = None  # rows, so that a report stays readable whatever the data
+
+    def __post_init__(self) -> None:
+        if self.most and (rest := self.rows[self.most + 1 :]):
+            self.rows, self.notes = self.rows[: self.most + 1], [f"And {len(rest):,} more, which --json has."]
 
 
 @dataclass
@@ -116,7 +124,7 @@ def as_text(blocks: Iterable[Block], in_colour: bool = False) -> str:
                 shown += f"{paragraph(text)}\n"
             case Sentence(text, style) if text:
                 shown += paragraph(f"- {text}" if style == "item" else text) + "\n\n"
-            case Table():
+            case Table(rows) if rows[1:]:
                 lines = text_lines(block, screen, in_colour) + list(map(paragraph, [*block.notes, block.caption]))
                 shown += "\n".join(filter(None, lines)) + "\n\n"
             case Quote(title, text):
@@ -158,7 +166,7 @@ def as_html(title: str, blocks: Iterable[Block]) -> str:
                 body += f"<h2>{escaped(text)}</h2>\n"
             case Sentence(text, style) if text:
                 body += f'<p class="{style}">{escaped(text)}</p>\n'
-            case Table():
+            case Table(rows) if rows[1:]:
                 body += html_table(block)
             case Quote(name, text, colour):
                 body += f'<blockquote style="border-color: {colour}; background: {colour}22">'
@@ -219,7 +227,7 @@ def as_markdown(blocks: Iterable[Block]) -> str:
                 parts.append(f"## {plain(text)}")
             case Sentence(text, style) if text:
                 parts.append(("- " if style == "item" else "") + plain(text))
-            case Table(rows):
+            case Table(rows) if rows[1:]:
                 head, *body = ("| " + " | ".join(map(plain, row)) + " |" for row in rows)
                 parts.append("\n".join([head, "|" + "---|" * len(rows[0]), *body]))
                 parts += map(plain, [*block.notes, block.caption])

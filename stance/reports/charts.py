@@ -20,6 +20,7 @@ CROSS = "m-3.5-3.5l7 7m0-7l-7 7"
 
 Scale = Callable[[float], float]  # a value -> its place
 Spell = Callable[[float], str]  # a tick's value -> its words
+PLAIN, PER_CENT = "{:g}".format, lambda tick: f"{100 * tick:g}%"
 
 
 class Dot(NamedTuple):
@@ -94,7 +95,7 @@ def upright_axis(ticks: list[float], spell: Spell, right: float) -> tuple[Scale,
 
 
 def dot_chart(
-    title: str, dots: Sequence[Dot], spell: Spell = "{:g}".format, ticks: list[float] | None = None, number: int = 0
+    title: str, dots: Sequence[Dot], spell: Spell = PLAIN, ticks: list[float] | None = None, number: int = 0
 ) -> Chart:
     """A row for each dot. Charts with the same `ticks` can be compared; `number` chooses the colour and shape."""
     ticks, names = ticks or ticks_for(dots), [shortened(dot.name, 46) for dot in dots]
@@ -115,7 +116,7 @@ def month_of(period: str) -> int:
     return 12 * int(year) + (3 * int(part[1:]) - 3 if part.startswith("Q") else int(part or 1) - 1)
 
 
-def time_chart(title: str, series: Mapping[str, Sequence[Dot]], spell: Spell = "{:g}".format) -> Chart:
+def time_chart(title: str, series: Mapping[str, Sequence[Dot]], spell: Spell = PLAIN) -> Chart:
     """A line for each series. Each dot's name is a period; one with no dot, or no estimate, leaves a gap."""
     every_dot = list(chain(*series.values()))
     periods = {month_of(dot.name): dot.name for dot in every_dot}
@@ -156,20 +157,14 @@ def legend(meaning: str, has_model: bool = True) -> Chart:
     return Chart(f"Each dot is a {meaning}", marks, WIDTH, 20)
 
 
-def scatter_chart(
-    title: str, series: Sequence[Sequence[Sequence[float]]], x_name: str, y_name: str, is_square: bool = True
-) -> Chart:
-    """Each series is a list of (x, y), in a colour of its own. A square has one scale, and marks where x equals y."""
-    points = list(chain(*series))
-    x_ticks, y_ticks = (ticks_for(Dot("", max(p) if is_square else p[axis]) for p in points) for axis in (0, 1))
-    x = scale(x_ticks, LEFT, 290)
-    y, marks = upright_axis(y_ticks, "{:g}".format, 290)
-    marks += "".join(words(f"{tick:,g}", x(tick), BOTTOM + 12, "middle") for tick in x_ticks)
-    marks += words(x_name, 170, BOTTOM + 28, "middle")
+def scatter_chart(title: str, points: Sequence[Sequence[float]], x_name: str, y_name: str) -> Chart:
+    """Both axes have one scale, and a line marks where x equals y."""
+    ticks = ticks_for([Dot("", max(chain(*points)))])
+    x = scale(ticks, LEFT, 290)
+    y, marks = upright_axis(ticks, PLAIN, 290)
+    marks += "".join(words(f"{tick:g}", x(tick), BOTTOM + 12, "middle") for tick in ticks)
+    marks += words(x_name, 170, BOTTOM + 28, "middle") + path(f"M{LEFT} {BOTTOM}L290 {TOP}", "#999")
     marks += f'<g transform="rotate(-90)">{words(y_name, -120, 8, "middle")}</g>'
-    if is_square:
-        marks += path(f"M{LEFT} {BOTTOM}L290 {TOP}", "#999")
-    for number, own in enumerate(series):
-        circles = "".join(f'<circle cx="{x(across)}" cy="{y(up)}" r="3"/>' for across, up in own)
-        marks += f'<g fill="{colour(number)}" fill-opacity="{0.35 if len(own) > 20 else 1}">{circles}</g>'
+    for across, up in points:
+        marks += f'<circle cx="{x(across)}" cy="{y(up)}" r="3.5" fill="{colour(0)}" fill-opacity=".5"/>'
     return titled(title, marks, 310, BOTTOM + 42)

@@ -4,14 +4,14 @@ import textwrap
 from collections import Counter
 from itertools import groupby
 
+from stance.annotators import commonest_labels, in_reading_order
 from stance.console import shortened
 from stance.findings.advice import Finding
 from stance.findings.estimating import Share
 from stance.reports.markup import page, percent, section, table, tag
 from stance.reports.method import method_section, remarks
 from stance.reports.panels import Dot, Panel, chart, row_panel, svg_file, ticks_for, time_panel
-from stance.reports.terminal import MOST_BARS, columns, commonest_labels
-from stance.scoring.ratings import in_reading_order
+from stance.reports.terminal import MOST_BARS, columns
 
 MOST_LINES, MOST_CHARTS, MOST_GROUPS, MOST_SERIES = 200, 20, 40, 8  # the JSON has everything
 WORTH = "Worth is how many checked rows would give as narrow an interval with no model."

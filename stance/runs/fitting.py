@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from stance.auditing.ballots import ballots_of
+from stance.annotators import ballots_of
 from stance.console import note
 from stance.model.inference import check_numbers, chunk_probabilities
 from stance.model.word_model import Words

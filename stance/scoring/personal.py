@@ -9,9 +9,9 @@ from typing import TypedDict
 
 import numpy as np
 
+from stance.annotators import Ballots
 from stance.numerics import softmax
 from stance.paper.scoring import Outcomes, mean
-from stance.scoring.annotators import Ballots
 from stance.scoring.pooling import Prediction
 
 

@@ -5,12 +5,11 @@ from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 
+from stance.annotators import Ballots, rating_scorer, scale_of
 from stance.numerics import defined
 from stance.paper.scoring import TIE, Outcomes, class_scores, mean, scores
-from stance.scoring.annotators import Ballots, anonymous_ballots
 from stance.scoring.intervals import score_intervals
 from stance.scoring.personal import Departure, vote_scores
-from stance.scoring.ratings import rating_scorer, scale_of
 from stance.scoring.references import Figures, Guesses, no_good, reference_rows
 
 AGREEMENT_LEVELS = ("unanimous", "strong", "weak", "tie", "single")
@@ -121,6 +120,11 @@ def summarise(
         summary["wasserstein"] = defined(found["wasserstein"])
         summary["intervals"] |= score_intervals(score, groups)
     return summary
+
+
+def anonymous_ballots(counts: np.ndarray) -> Ballots:
+    document, label = np.repeat(np.nonzero(counts), counts[counts > 0].astype(int), axis=1)
+    return Ballots(document, np.zeros_like(document), label, [], counts)
 
 
 def members_of(names: list[str]) -> dict[str, list[int]]:

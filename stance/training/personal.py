@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from stance.annotators import Ballots
 from stance.paper.scoring import Outcomes
-from stance.scoring.annotators import Ballots
 from stance.scoring.personal import Departure, centred_logits, vote_scores
 
 PULLS = (1.0, 2.0, 4.0, 8.0, 16.0, 64.0, 1024.0)  # towards the shared model; validation chooses one

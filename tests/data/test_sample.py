@@ -1,9 +1,9 @@
 import re
 
+from stance.annotators.ballots import krippendorff_alpha
 from stance.data.loading import load_corpus
 from stance.data.sample import LABELS, sentence_bank
 from stance.paper.documents import vote_counts
-from stance.scoring.agreement import krippendorff_alpha
 from stance.settings import SPLITS, Settings
 
 

@@ -5,7 +5,8 @@ import pytest
 
 import stance
 from stance.prediction import predictor
-from stance.reports.explanations import show_explanation
+from stance.reports.blocks import as_text
+from stance.reports.predictions import explanation_blocks
 
 TEXT = "The toll is good.  We plan the school.\nThe town is very bad. The bridge is maybe the plan. " * 3
 
@@ -44,7 +45,7 @@ def test_the_command_prints_the_functions_result_and_keeps_text_as_text(checkpoi
     assert found == stance.load(checkpoint).explain("plan 1?", text)
     assert "&lt;script&gt;" in (tmp_path / "r.html").read_text(encoding="utf-8")
     shown = run(*command).out
-    assert f"{100 * found['sentences'][0]['effect']:+z.1f}  The toll" in shown and "\x1b" not in shown
-    coloured = show_explanation(text, found, in_colour=True)
+    assert f"{100 * found['sentences'][0]['effect']:<+z6.1f}  The toll" in shown and "\x1b" not in shown
+    coloured = as_text(explanation_blocks(text, found), in_colour=True)
     assert coloured.count("\x1b[30;48;2;") == 2 and "\x1b[2J" not in coloured
     assert "--query" in refused(*command[:3])

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from stance.reports.conclusions import findings
-from stance.reports.tables import comparison_rows
+from stance.reports.studies import comparison_blocks, findings
 from stance.studies.comparisons import HIGHER_IS_BETTER, Estimate, compare
 
 SUBJECTS = {
@@ -57,15 +56,16 @@ def test_each_questions_answer_is_its_verdict(results, rival, gap, verdict, phra
     sentences = answer(results).split("). ")
     assert sentences[0].startswith(SUBJECTS[rival]) and sentences[0].endswith("give or take 2.3")
     assert [phrase in sentence for phrase, sentence in zip(phrases, sentences[:4], strict=True)] == [True] * 4
-    f1_row = comparison_rows(results)[1]
-    assert f1_row[2].startswith(f"{100 * gap:+.2f} (") and f1_row[3] == verdict
+    f1_row = comparison_blocks(results["comparisons"])[1].rows[1]
+    assert f1_row[2].startswith(f"{100 * gap:+.2f} (") and f1_row[3] == verdict + "*" * (abs(gap) > 0.1)
 
 
 def test_settings_that_disagree_are_each_named(results):
     results["runs"] += [run | {"model": "bert"} for run in results["runs"]]
     results["comparisons"] = [comparison("baseline", "f1", 0), comparison("baseline", "f1", 0.1) | {"model": "bert"}]
-    assert "raised F1 for BERT on chunks (+10.0 points, give or take 2.3), and did not clearly change F1 for base" in (
-        answer(results)
+    assert (
+        "raised F1 for soft, bert, chunked (+10.0 points, give or take 2.3), and did not clearly change F1 for soft, base"
+        in (answer(results))
     )
 
 
@@ -82,18 +82,19 @@ def test_the_first_sentence_names_the_system_with_the_highest_f1(results, winner
         for run in results["runs"]
         if run["chunk"]
     ]
-    assert findings(results)[0].startswith(f"base trained on {words} scored highest: a macro F1 of 75.0")
+    assert findings(results)[0].startswith(
+        f"base trained on {words}, reading in chunks, scored highest: a macro F1 of 75.0"
+    )
 
 
 @pytest.mark.parametrize("lowest, words", [(0.1, "is less sure"), (-0.1, "is not clearly less sure")])
 def test_confidence_is_said_to_follow_disagreement_only_if_every_seed_shows_it(results, lowest, words):
-    levels = {"unanimous": {"n": 2, "confidence": 0.9}, "weak": {"n": 4, "confidence": 0.6}}
     del results["runs"][-2:]
     for run in results["runs"]:
-        run["metrics"]["by_agreement"] = levels
+        run["metrics"]["entropy_correlation"] = 0.3
         run["metrics"]["intervals"]["entropy_correlation"] = [lowest if run["seed"] == 43 else 0.2, 0.5]
     last = findings(results)[-1]
-    assert words in last and "0.90 where they are unanimous and 0.60 where" in last
+    assert words in last and "correlates with theirs at 0.30" in last
 
 
 @pytest.mark.parametrize("steps, words", [(100, "about as many steps"), (40, "0.4 times as many steps")])

@@ -8,7 +8,8 @@ import pytest
 
 import stance
 from stance.cli import main
-from stance.reports.explanations import explanation_report
+from stance.reports.blocks import as_html
+from stance.reports.predictions import explanation_blocks
 from tests.helpers import tiny_flags, tiny_rows, write_jsonl
 
 NASTY = '<img src=x onerror="document.title=1"><script>x</script>'
@@ -16,17 +17,17 @@ SECTIONS = [
     "Findings",
     "Table 1",
     "Comparisons",
-    "Labels",
-    "Confusion",
+    "By query",
     "Confidence against agreement",
     "Reliability",
-    "By query",
+    "Confusion",
+    "Labels",
     "Documents, chunk by chunk",
 ]
 # The report's own policy forbids scripts, so a page around it does the measuring.
 PROBE = """<iframe style="width:{width}px;border:0" srcdoc="{report}" onload="const d = this.contentDocument;
 document.title = [d.documentElement.scrollWidth <= d.documentElement.clientWidth,
-d.querySelectorAll('img,script,i i').length, d.querySelector('rect,circle').getBoundingClientRect().width > 0,
+d.querySelectorAll('img,script,i i').length, d.querySelector('rect,circle,path').getBoundingClientRect().width > 0,
 d.body.innerText.includes('<script>x</script>')]"></iframe>"""
 
 
@@ -34,7 +35,7 @@ d.body.innerText.includes('<script>x</script>')]"></iframe>"""
 def study(tmp_path_factory, model):
     folder = tmp_path_factory.mktemp("report")
     rows = [
-        {"id": row["id"] + NASTY, "query": "<i>?", "text": f"{NASTY} {row['text']} {'w' * 300}"}
+        {"id": row["id"] + NASTY, "query": f"<i>{row['query']}", "text": f"{NASTY} {row['text']} {'w' * 300}"}
         | {"votes": [vote.replace("pro", "<img/>|") for vote in row["votes"]]}
         for row in tiny_rows(20)
     ]
@@ -80,14 +81,14 @@ def regression(tmp_path_factory, checkpoint):
 @pytest.fixture(scope="module")
 def explanation(tmp_path_factory, checkpoint):
     folder, text = tmp_path_factory.mktemp("explanation"), f"Good. {NASTY} {'w' * 300}."
-    page = explanation_report(NASTY, text, stance.load(checkpoint).explain("plan?", text))
+    page = as_html(NASTY, explanation_blocks(text, stance.load(checkpoint).explain("plan?", text)))
     (folder / "report.html").write_text(page, encoding="utf-8")
     return folder
 
 
 def test_the_audits_report_has_every_section_and_names_who_stands_out(audit):
     page = html.unescape((audit / "report.html").read_text(encoding="utf-8"))
-    titles = ["Agreement", "Labels", "Annotators", f"Groups, by {NASTY}", "The most disputed documents"]
+    titles = ["The data", "Labels", "Annotators", f"Groups, by {NASTY}", "The most disputed documents"]
     assert (
         re.findall("<h2>(.*?)</h2>", page) == titles and "One stands out" in page and "swaps '<img/>' and 'no'" in page
     )

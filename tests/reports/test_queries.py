@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from stance.reports.queries import flattery, show_queries
+from stance.reports.blocks import as_text
+from stance.reports.predictions import flattery, scores_blocks
 from stance.scoring.references import Guesses, guessed
 from stance.scoring.summary import summarise
 from tests.helpers import read_jsonl, tiny_rows
@@ -29,7 +30,8 @@ def test_f1_within_a_query_is_scikit_learns():
 def test_a_pooled_f1_is_said_to_flatter_only_where_it_does():
     lazy, good = scores_of(0)[0], scores_of(1)[0]
     pooled = f"{100 * lazy['f1']:.1f}"
-    assert f"pooled F1 of {pooled} flatters" in show_queries(lazy) and flattery([lazy]).endswith(f"F1 of {pooled}.")
+    shown = as_text(scores_blocks(lazy, "soft", "bert", False))
+    assert f"pooled F1 of {pooled} flatters" in shown and flattery([lazy]).endswith(f"F1 of {pooled}.")
     assert flattery([good]) is None
 
 

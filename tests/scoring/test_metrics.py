@@ -6,8 +6,8 @@ from scipy import stats
 from scipy.spatial.distance import jensenshannon
 from sklearn import metrics as sk
 
+from stance.annotators.ballots import agreement, fleiss_kappa, krippendorff_alpha
 from stance.paper.scoring import Outcomes, scores
-from stance.scoring.agreement import agreement, fleiss_kappa, krippendorff_alpha
 from stance.scoring.intervals import resamples
 from stance.scoring.references import Guesses, held_out_annotator, reference_rows
 from stance.scoring.summary import agreement_levels, summarise

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import stance
-from stance.auditing.ballots import ballots_of
+from stance.annotators import ballots_of
 from stance.console import InputError
 from stance.scoring.personal import as_annotator
 from stance.training.personal import PULLS, departures_under

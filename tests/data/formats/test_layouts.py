@@ -244,7 +244,7 @@ def test_four_million_tokens_are_left_out_and_counted_with_no_torch(tmp_path):
     result = python("-X", "importtime", "-m", "stance", "audit", write_jsonl(tmp_path / "data.jsonl", rows), "--json")
     assert json.loads(result.stdout)["dropped"] == {"too-long": 1}
     imported = Counter(line.rpartition("|")[2].strip() for line in result.stderr.splitlines())
-    assert imported["stance.auditing.summary"] and not imported["torch"]
+    assert imported["stance.annotators"] and not imported["torch"]
 
 
 def test_audit_shows_the_mapping_and_both_distributions(run):

@@ -35,7 +35,7 @@ def test_the_test_gives_its_authors_figures_and_names_those_that_lose_to_the_con
     }
     page = Path("r.html").read_text(encoding="utf-8")
     assert page.count("no better than the control") == 3 and page.index("gpt-4o may stand in") < page.index(
-        "<h2>Agreement"
+        "<h2>The data"
     )
 
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.auditing.crowd import Crowd
+from stance.annotators import ballots_of
+from stance.annotators.people import group_leans
 from stance.data.loading import load_corpus
-from stance.scoring.groups import group_leans
 from stance.settings import Settings
 from tests.helpers import write_jsonl
 
@@ -95,15 +95,16 @@ def test_who_was_shown_what_does_not_pass_for_a_lean(tmp_path):
 
 @pytest.fixture(scope="module")
 def gwsd(shared):
-    return Crowd(load_corpus(Settings(data=str(shared / "data/gwsd-people.jsonl"))))
+    corpus = load_corpus(Settings(data=str(shared / "data/gwsd-people.jsonl")))
+    return ballots_of(corpus.documents, corpus.labels)
 
 
 @pytest.mark.parametrize("groups", [2, 5, 30])
 def test_about_one_in_twenty_of_random_groups_intervals_excludes_zero(gwsd, groups):
     generator, excludes = np.random.default_rng(0), []
     for _ in range(600):
-        group_of = generator.permutation(len(gwsd.ballots.names)) % groups
-        lean, reach = group_leans(gwsd.ballots, gwsd.tallies, group_of, 0)
+        group_of = generator.permutation(len(gwsd.names)) % groups
+        lean, reach = group_leans(gwsd, group_of[gwsd.annotator] == 0)
         excludes += (np.abs(lean) > reach).tolist()
     print(f"{groups} groups: {np.mean(excludes):.3f}")
     assert 0.025 <= np.mean(excludes) <= 0.075

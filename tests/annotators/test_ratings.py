@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import stance
+from stance.annotators.ballots import in_reading_order, krippendorff_alpha, ordinal_alpha, rating_scorer, scale_of
 from stance.paper.scoring import Outcomes
-from stance.scoring.ratings import in_reading_order, interval_alpha, ordinal_alpha, rating_scorer, scale_of
 from tests.helpers import read_csv, tiny_flags, tiny_rows, write_jsonl
 
 LABELS = ["1", "10", "2", "3.5"]  # in the alphabet's order, as a head has them
@@ -20,12 +20,12 @@ def test_both_alphas_equal_the_krippendorff_packages(seed):
     generator = np.random.default_rng(seed)
     counts = generator.multinomial(generator.integers(1, 6, 40), generator.dirichlet([0.5] * 4, 40))
     order = VALUES.argsort()
-    for ours, level in ((ordinal_alpha, "ordinal"), (interval_alpha, "interval")):
+    for ours, level in ((ordinal_alpha, "ordinal"), (krippendorff_alpha, "interval")):
         theirs = krippendorff.alpha(
             value_counts=counts[:, order], value_domain=VALUES[order], level_of_measurement=level
         )
         assert ours(counts.astype(float), VALUES) == pytest.approx(theirs)
-    assert ordinal_alpha(np.eye(4), VALUES) is interval_alpha(3 * np.eye(4)[:1], VALUES) is None
+    assert ordinal_alpha(np.eye(4), VALUES) is krippendorff_alpha(3 * np.eye(4)[:1], VALUES) is None
 
 
 def test_the_scores_equal_scipys_in_any_resample():
@@ -56,7 +56,7 @@ def test_a_scale_is_shown_in_order_and_stored_as_ever(model, run, tmp_path):
         tmp_path / "d.jsonl", [row | {"votes": [numbers[v] for v in row["votes"]]} for row in tiny_rows()]
     )
     shown, found = run("audit", data).out, stance.audit(data)
-    assert re.findall(r"^  (\d+) ", shown, re.M) == ["1", "2", "10"] * 2 and list(found["votes"]) == ["1", "10", "2"]
+    assert re.findall(r"^(\d+) ", shown, re.M) == ["1", "2", "10"] * 2 and list(found["votes"]) == ["1", "10", "2"]
     assert f"nominal {found['krippendorff_alpha']:.4f}, ordinal {found['krippendorff_alpha_ordinal']:.4f}" in shown
 
     run("train", *tiny_flags(model, data), "--out", tmp_path / "ckpt")
@@ -70,5 +70,5 @@ def test_a_scale_is_shown_in_order_and_stored_as_ever(model, run, tmp_path):
     errors = [abs(float(row["expected"]) - np.mean(list(map(int, json.loads(row["votes"]))))) for row in rows]
     assert scores["mae"] == pytest.approx(np.mean(errors)) and "Spearman" in run("eval", tmp_path / "ckpt").out
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert re.findall(r'<th scope="row">(\d+)</th>', page) == ["1", "2", "10"]
-    assert re.findall(r"<span>(\d+)</span><svg", page) == ["1", "2", "10"] * 2
+    confusion_and_labels = page[page.index("<h2>Confusion") :]
+    assert re.findall(r'<tr><th class="l">(\d+)</th>', confusion_and_labels) == ["1", "2", "10"] * 3

@@ -1,1 +1,0 @@
-"""Votes -> what they say of the documents, the annotators and their groups. No model."""
