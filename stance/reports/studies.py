@@ -97,7 +97,7 @@ def findings(results: Results) -> list[str]:
             questions.setdefault(question_of(row), []).append(row)
     means = {key: mean_of(best, key) for key in ("cross_entropy", "f1")}
     lines = [
-        top_finding(best, systems),
+        top_finding(best, systems, results["references"]),
         no_good(means, results["references"], best[0]["documents"]),
         predictions.flattery(best),
         *(answer(question, rows, systems) for question, rows in questions.items()),
@@ -107,7 +107,7 @@ def findings(results: Results) -> list[str]:
     return list(filter(None, lines))
 
 
-def top_finding(best: Seeds, systems: dict[str, Seeds]) -> str:
+def top_finding(best: Seeds, systems: dict[str, Seeds], references: Mapping[str, Any]) -> str:
     first, f1 = best[0], mean_of(best, "f1")
     if f1 is None:
         return "The votes tie on every document, so there is no F1."
@@ -124,7 +124,7 @@ def top_finding(best: Seeds, systems: dict[str, Seeds]) -> str:
         "held-out-annotator": "One annotator against the others",
     }
     for key, rival in rivals.items():
-        if (theirs := mean_of([first], "references", key, "f1")) is not None:
+        if (theirs := mean_of([references], key, "f1")) is not None:
             line += f". {rival} gives {100 * theirs:.1f}"
     return line + "."
 
@@ -303,7 +303,7 @@ def study_page(
             entropies.append(scatter_chart(name, points, "annotators' entropy (bits)", "model's entropy"))
             points = reliability(outcomes.probabilities, outcomes.shares)
             reliabilities.append(scatter_chart(name, points, "the model's probability", "share of votes"))
-    votes = Counter(label for document in documents for label in document.labels)
+    votes = Counter(sorted(label for document in documents for label in document.labels))
     majorities = Counter(document.majority for document in documents if document.votes)
     shown = max(systems, key=lambda name: (systems[name][0]["chunk"], mean_of(systems[name], "f1") or 0))
     blocks = [

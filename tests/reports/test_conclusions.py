@@ -63,10 +63,8 @@ def test_each_questions_answer_is_its_verdict(results, rival, gap, verdict, phra
 def test_settings_that_disagree_are_each_named(results):
     results["runs"] += [run | {"model": "bert"} for run in results["runs"]]
     results["comparisons"] = [comparison("baseline", "f1", 0), comparison("baseline", "f1", 0.1) | {"model": "bert"}]
-    assert (
-        "raised F1 for soft, bert, chunked (+10.0 points, give or take 2.3), and did not clearly change F1 for soft, base"
-        in (answer(results))
-    )
+    raised = "raised F1 for soft, bert, chunked (+10.0 points, give or take 2.3)"
+    assert f"{raised}, and did not clearly change F1 for soft, base" in answer(results)
 
 
 @pytest.mark.parametrize("among, is_doubted", [(1, False), (40, True)])
@@ -113,3 +111,7 @@ def test_personal_is_judged_on_single_votes_and_does_not_repeat_softs_answer(res
     results["comparisons"] = [comparison("baseline", "f1", 0) | {"a": a} for a in ("soft", "personal")]
     assert "vote shares" in answer(results)
     assert "gets 70.0% of single votes right, against 60.0% when it is not" in " ".join(findings(results))
+
+
+def test_the_first_finding_sets_the_score_beside_counting_words(results):
+    assert f"Counting words gives {100 * results['references']['bag-of-words']['f1']:.1f}" in findings(results)[0]
