@@ -27,7 +27,7 @@ AGAINST_VOTES = {
     "entropy_correlation": "Entropy correlation",
 }
 ON_A_SCALE = {"mae": "Mean absolute error", "spearman": "Spearman", "wasserstein": "Wasserstein"}
-BY_VOTE = {"vote_accuracy": "Accuracy", "vote_cross_entropy": "Cross-entropy"}
+BY_VOTE = {"vote_accuracy": "Accuracy per vote", "vote_cross_entropy": "Cross-entropy per vote"}
 MOST_QUERIES, MOST_CHUNKS = 20, 12
 
 Seeds = Sequence[Any]  # one system's Scores, for each of its seeds

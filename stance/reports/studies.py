@@ -248,7 +248,7 @@ def table_blocks(results: Results, remarks: Sequence[str] = ()) -> list[Block]:
         ),
     ]
     if any(run["approach"] == "personal" for run in results["runs"]):
-        blocks.append(table(predictions.BY_VOTE, "Over single votes. Only personal is told who gave each."))
+        blocks.append(table(predictions.BY_VOTE, "Only personal is told who gave each vote."))
     recipes = [
         [name, f"{mean_of(own, 'steps'):,.0f}", f"{own[0]['lr']:g}"] for name, own in systems.items() if own[0]["steps"]
     ]

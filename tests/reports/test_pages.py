@@ -27,7 +27,8 @@ SECTIONS = [
 # The report's own policy forbids scripts, so a page around it does the measuring.
 PROBE = """<iframe style="width:{width}px;border:0" srcdoc="{report}" onload="const d = this.contentDocument;
 document.title = [d.documentElement.scrollWidth <= d.documentElement.clientWidth,
-d.querySelectorAll('img,script,i i').length, d.querySelector('rect,circle,path').getBoundingClientRect().width > 0,
+d.querySelectorAll('img,script,i i').length,
+d.querySelector('rect,circle,path:not([fill=none])').getBoundingClientRect().width > 0,
 d.body.innerText.includes('<script>x</script>')]"></iframe>"""
 
 
