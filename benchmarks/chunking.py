@@ -9,9 +9,9 @@ from chunkipy.size_estimators import BaseSizeEstimator
 from chunkipy.text_splitters.semantic.sentences import StanzaSentenceTextSplitter
 
 from benchmarks.common import parser_with_data
-from stance.data.loading import load_corpus
 from stance.model.hub import model_folder
 from stance.settings import Settings
+from stance.tables.corpus import load_corpus
 from stance.text.chunker import chunk_text
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer

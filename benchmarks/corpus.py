@@ -14,12 +14,12 @@ from pathlib import Path
 import stance
 from benchmarks.common import run_python
 from stance.cli import tune_for_cpus
-from stance.data.loading import load_corpus
 from stance.paper.documents import Document
 from stance.prediction.classifier import predictor_of
 from stance.prediction.predictor import Predictions
 from stance.runs.record import recorded_settings
 from stance.settings import Settings
+from stance.tables.corpus import load_corpus
 
 
 def unseen_pairs(model: stance.Classifier, folder: Path, count: int) -> list[Document]:

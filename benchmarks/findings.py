@@ -24,8 +24,6 @@ from benchmarks.common import run_python
 from stance.annotators import Ballots
 from stance.annotators.people import group_leans
 from stance.console import silenced
-from stance.data.folds import fold_by_mark
-from stance.data.writing import write_rows
 from stance.findings.estimating import find_shares
 from stance.findings.evidence import gather_evidence
 from stance.findings.opening import open_with_sheets
@@ -35,6 +33,8 @@ from stance.scoring.regression import estimate_coefficients
 from stance.scoring.sampling import stratified_sample
 from stance.scoring.terms import Terms
 from stance.settings import Reading
+from stance.tables.folds import fold_by_mark
+from stance.tables.writing import write_rows
 
 
 class Scenario(NamedTuple):

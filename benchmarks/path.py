@@ -17,8 +17,6 @@ import numpy as np
 
 import stance
 from stance.console import silenced
-from stance.data.folds import cross_fit_splits, fold_by_mark
-from stance.data.formats.tables import read_table
 from stance.model.hardware import choose_hardware
 from stance.model.hub import model_folder
 from stance.paper.documents import Document, Splits, Vote, split_documents
@@ -29,6 +27,8 @@ from stance.scoring.calibration import tempered
 from stance.scoring.pooling import weighted_mean
 from stance.settings import Settings, overridden
 from stance.studies.frozen import FrozenEncoder
+from stance.tables.folds import cross_fit_splits, fold_by_mark
+from stance.tables.formats import table_of
 from stance.text.sentences import Splitter
 from stance.training.plan import make_plan
 
@@ -49,7 +49,7 @@ def tweets(folder: Path) -> Records:
 def articles(folder: Path) -> Records:
     """With the two votes that every article has."""
     answers = json.loads((folder / "narrative-frames/full_annotations.json").read_text())
-    table = read_table(folder / "narrative-frames/articles_metadata.tsv", "utf-8", {"text"})
+    table = table_of(folder / "narrative-frames/articles_metadata.tsv", "utf-8", {"text"})
     rows = [dict(zip(table.header, line.cells, strict=False)) for line in table.lines]
     return [
         {"query": QUESTION, "text": row["text"], "side": SIDES[row["mbfc"]], "date": row["date"]}

@@ -22,7 +22,6 @@ from benchmarks.common import median_and_spread, parser_with_data
 from benchmarks.peer import load_model
 from stance.cli import tune_for_cpus
 from stance.console import silenced
-from stance.data.loading import load_corpus
 from stance.model.hardware import Hardware, has_bf16
 from stance.model.hub import model_folder
 from stance.model.inference import chunk_probabilities
@@ -30,6 +29,7 @@ from stance.model.prepared import prepared
 from stance.model.pretrained import load_encoder, read_config
 from stance.runs.encoding import encode_corpus
 from stance.settings import Settings
+from stance.tables.corpus import load_corpus
 from stance.text.passages import Passage
 from stance.text.sentences import Splitter
 

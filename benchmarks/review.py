@@ -14,10 +14,10 @@ from cleanlab.multiannotator import get_label_quality_multiannotator
 from cleanlab.rank import get_label_quality_scores
 
 import stance
-from stance.data.loading import load_corpus
 from stance.paper.documents import vote_counts
 from stance.prediction.predictions_file import read_predictions
 from stance.settings import Settings
+from stance.tables.corpus import load_corpus
 
 TOP = 100
 

@@ -14,7 +14,6 @@ from torch.optim.swa_utils import AveragedModel
 
 from benchmarks.common import parser_with_data
 from stance.cli import tune_for_cpus
-from stance.data.loading import load_corpus
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware, choose_hardware
 from stance.model.hub import model_folder
@@ -25,6 +24,7 @@ from stance.runs.editions import BEST, QUICK
 from stance.runs.encoding import encode_corpus
 from stance.scoring.calibration import fit_temperature, tempered
 from stance.settings import Settings, overridden
+from stance.tables.corpus import load_corpus
 from stance.text.sentences import Splitter
 from stance.training.distributed import ONE_PROCESS
 from stance.training.features import read_features

@@ -19,13 +19,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.common import parser_with_data, run_python
 from benchmarks.release import TIMED
-from stance.data.loading import load_corpus
 from stance.model.bert import Bert
 from stance.model.hardware import Hardware
 from stance.model.hub import model_folder
 from stance.model.pretrained import read_config
 from stance.runs.encoding import encode_corpus
 from stance.settings import Settings
+from stance.tables.corpus import load_corpus
 from stance.text.sentences import Splitter
 from stance.training.batches import epochs
 from stance.training.distributed import ONE_PROCESS

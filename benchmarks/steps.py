@@ -23,7 +23,6 @@ import torch
 
 from benchmarks.common import median_and_spread, parser_with_data, run_python
 from stance.cli import tune_for_cpus
-from stance.data.loading import load_corpus
 from stance.model import kernels
 from stance.model.bert import BertConfig
 from stance.model.hardware import DTYPES, Hardware, choose_hardware
@@ -34,6 +33,7 @@ from stance.model.pretrained import load_encoder, read_config
 from stance.paper.documents import split_documents
 from stance.runs.encoding import encode_corpus
 from stance.settings import Settings
+from stance.tables.corpus import load_corpus
 from stance.text.sentences import Splitter
 from stance.training.distributed import ONE_PROCESS
 from stance.training.loop import add_gradient, initial_state, update_weights

@@ -1,19 +1,16 @@
-"""Reading text, writing files that are never half-written, and keeping a folder to one process."""
+"""Writing files that are never half-written, and keeping a folder to one process."""
 
-import codecs
 import errno
-import gzip
 import hashlib
 import json
 import os
 import shutil
 import sys
 import uuid
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from safetensors import SafetensorError
 
@@ -21,90 +18,12 @@ from stance.console import InputError, warn
 
 LOCK = ".stance.lock"
 PARTIAL = ".stance-partial"
-MAX_UNPACKED_BYTES = 500_000_000
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # what some clusters' file systems answer
-
-
-TO_TEXT, TO_CSV = "Save it as plain text (.txt, UTF-8)", "Save it as CSV (UTF-8)"
-FOREIGN_KINDS = {
-    (
-        ".docx",
-        ".doc",
-        ".rtf",
-        ".odt",
-    ): f"a Word document. {TO_TEXT}, with a file for each article, as pandoc -t plain does",
-    (".pdf",): f"a PDF. {TO_TEXT}, as pdftotext does",
-    (".sav", ".zsav", ".por"): f"an SPSS file. {TO_CSV}, from SPSS or with R's haven",
-    (".sas7bdat", ".rds", ".rdata"): f"a SAS or R file. {TO_CSV} from that program",
-}
-
-
-def how_to_convert(path: Path) -> str:
-    """Empty unless it is of a kind that we know and do not read."""
-    return next(
-        (f"{path} is {words}" for suffixes, words in FOREIGN_KINDS.items() if path.suffix.lower() in suffixes), ""
-    )
 
 
 def is_utf8(name: str) -> bool:
     """Python spells the other bytes of a file's name as lone surrogates."""
     return name.encode(errors="replace").decode() == name
-
-
-def read_text(path: Path, encoding: str) -> str:
-    """A user's file, which may be gzipped, or standard input for '-'."""
-    with open_text(path, encoding) as file:
-        if path.suffix.lower() == ".gz":
-            check_unpacked_size(path, gzipped_size(path))
-        return file.read()
-
-
-@contextmanager
-def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
-    """Whatever goes wrong while it is read is said in words."""
-    if way_out := how_to_convert(path):
-        raise InputError(way_out)
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(0 if str(path) == "-" else path, "rt", encoding=encoding, errors=errors) as file:
-            yield file
-    except UnicodeError as error:
-        raise InputError(f"{path} {not_in(encoding)}") from error
-    except LookupError as error:
-        raise InputError(f"--encoding {encoding} is no text encoding; try utf-8, cp1252 or utf-16") from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is cut off, or is no gzip file ({error}). Fetch it again, or rename it") from error
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-
-
-def not_in(encoding: str) -> str:
-    return f"is not {encoding.removesuffix('-sig')} text. {encoding_advice(encoding)}"
-
-
-def encoding_advice(tried: str) -> str:
-    usual = [name for name in ("utf-8", "cp1252", "utf-16") if not codecs.lookup(tried).name.startswith(name)]
-    return (
-        f"Save it as UTF-8, or name its encoding, as in --encoding {' or --encoding '.join(usual)}. Where none fits, "
-        "--encoding latin-1 takes any byte, though it may misspell quotes and accents"
-    )
-
-
-def gzipped_size(path: Path) -> int:
-    """Counted as far as the limit, with nothing kept: the size that a gzip file states can be wrong."""
-    size = 0
-    with gzip.open(path) as file:
-        while size <= MAX_UNPACKED_BYTES and (block := file.read(1 << 20)):
-            size += len(block)
-    return size
-
-
-def check_unpacked_size(path: Path, size: int) -> None:
-    if size > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"{path} unpacks to over the limit of {MAX_UNPACKED_BYTES // 10**6} MB. If it is meant to be that large, "
-            "unpack it or save it as CSV, and give that"
-        )
 
 
 def check_writable(flag: str, path: Path, folder: Path) -> None:
@@ -202,12 +121,6 @@ def locked(folder: Path) -> Iterator[None]:
                 (folder / LOCK).unlink()
                 for path in made:  # only while empty: a refused run leaves nothing behind
                     path.rmdir()
-
-
-def text_lines(path: Path, encoding: str) -> Iterator[str]:
-    """A byte that the encoding lacks becomes a lone surrogate, so that the reader can say on which line it is."""
-    with open_text(path, encoding, errors="surrogateescape") as file:
-        yield from file
 
 
 def model_path(value: Any, name: str = "the checkpoint") -> Path:

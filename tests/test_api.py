@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.data.loading import load_corpus
 from stance.runs.resume import read_state
 from stance.settings import Settings, dashed
+from stance.tables.corpus import load_corpus
 from stance.training import loop
 from tests.helpers import INPUTS, ROOT, flags_of, python, tiny_rows
 

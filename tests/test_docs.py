@@ -13,7 +13,7 @@ import pytest
 
 import stance
 from stance.cli import build_parser
-from stance.data.sample import LABELS, sample_rows, sentence_bank
+from stance.tables.named_sets import LABELS, sample_records, sentence_bank
 from tests.helpers import ROOT, tiny_model, tiny_rows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -78,11 +78,11 @@ def test_the_readmes_five_lines_go_from_a_dataframe_to_scores(model, tmp_path, m
 
 def test_on_the_sample_the_sentence_that_explains_a_label_is_one_that_takes_the_stance(first_command):
     model, background, hits = stance.load(first_command[0] / "ckpt", quiet=True), sentence_bank()["background"], []
-    for number, row in enumerate(row for row in sample_rows() if row.split == "test"):
-        found = model.explain(row.query, row.text)
+    for number, row in enumerate(row for row in sample_records() if row["split"] == "test"):
+        found = model.explain(row["query"], row["text"])
         if found["label"] == LABELS[number % 4]:
             top = max(found["sentences"], key=lambda sentence: sentence["effect"])
-            hits.append(row.text[top["start"] : top["end"]] not in background)
+            hits.append(row["text"][top["start"] : top["end"]] not in background)
     print(f"the top sentence takes a stance in {sum(hits)} of {len(hits)} rightly labelled documents")
     assert len(hits) > 90 and sum(hits) >= 0.8 * len(hits)
 

@@ -9,11 +9,11 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 import stance
-from stance.data.loading import load_corpus
-from stance.data.named import NAMED_SETS
 from stance.paper.documents import digest, split_documents
 from stance.runs.resume import read_state
 from stance.settings import Settings
+from stance.tables.corpus import load_corpus
+from stance.tables.named_sets import NAMED_SETS
 from tests.helpers import INPUTS, ROOT, assert_holds, flags_of, read_csv, read_jsonl
 
 FORMAT_1 = ROOT / "tests" / "format-1"  # written by release 1.0.0, and never to be written again

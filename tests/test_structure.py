@@ -19,7 +19,7 @@ def test_the_package_imports_no_reference_and_none_of_the_scripts():
 
 ORDER = [
     "paper",
-    "data",
+    "tables",
     "text",
     "annotators",
     "scoring",
@@ -59,8 +59,6 @@ def test_a_folder_imports_only_from_those_above_it():
     assert folders <= set(ORDER)
     pairs = [(a, b) for a in MODULES.keys() - {"stance.__init__"} for b in imports(a) if b.startswith("stance.")]
     assert len(pairs) > 100 and [(a, b) for a, b in pairs if height(b) > height(a)] == []
-    from_formats = [b for a, b in pairs if a.startswith("stance.data.formats.") and height(b) == 1]
-    assert from_formats and all(b.startswith("stance.data.formats") for b in from_formats)
 
 
 def needed_by(*modules):
@@ -161,16 +159,17 @@ def flags_in(module):
 @pytest.mark.parametrize(
     "modules, commands",
     [
-        (r"data\.(formats|labels|cleaning|named)", "train eval audit study chunk label"),
-        (r"data\.pairs|prediction\.(labelling|labelled_file)", "label"),
+        (r"tables\.(?!combining)", "train eval audit study"),
+        (r"tables\.(formats|reading)", "chunk"),
+        (r"tables\.reading|prediction\.(labelling|labelled_file)", "label"),
         (r"findings\.(corpus|columns|labelled|sheets|votes|checks|estimating)|reports\.shares_page", "shares"),
         (r"findings\.(corpus|columns|labelled|sheets|votes|checks|evidence|advice|regressing)", "regress"),
         (r"findings\.(corpus|columns|labelled|sheets|drawing)", "draw"),
-        (r"data\.(?!people|pairs)|annotators\.__init__", "train audit study"),
-        (r"data\.people|annotators|reports\.votes", "audit"),
+        (r"tables\.(?!combining)|annotators\.__init__", "train audit study"),
+        (r"tables\.combining|annotators|reports\.votes", "audit"),
         (r"text\.sentences", "train eval study chunk"),
         (r"model\.(hardware|pretrained)", "train eval study"),
-        (r"prediction\.(warnings|classifier|predictor|evaluation|selection)|data\.writing", "eval"),
+        (r"prediction\.(warnings|classifier|predictor|evaluation|selection)|tables\.writing", "eval"),
         (r"studies", "study"),
         (r"text|model|training|runs", "train study"),
     ],

@@ -21,12 +21,11 @@ from stance.annotators.ballots import (
     scale_of,
 )
 from stance.console import warn
-from stance.data.cleaning import Corpus
 from stance.paper.documents import Splits
+from stance.tables.corpus import WORDS_PER_TOKEN, Corpus
 
 __all__ = ["Ballots", "ballots_of", "commonest_labels", "in_reading_order", "rating_scorer", "scale_of"]
 
-WORDS_PER_TOKEN = 0.75  # English prose in a BERT or RoBERTa vocabulary, roughly
 
 Audit = dict[str, Any]  # what `audit --json` prints
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from stance.annotators.ballots import Ballots, scale_of
 from stance.annotators.people import Records
-from stance.data.cleaning import Corpus
 from stance.numerics import defined, sums_by, t_tail
+from stance.tables.corpus import Corpus
 
 LEAST_DOCUMENTS = 30  # for a person to be tested
 

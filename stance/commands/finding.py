@@ -9,8 +9,6 @@ from typing import Any
 from stance.commands import Result
 from stance.commands.flags import Checking, Draw, Estimating, Regress, Shares
 from stance.console import InputError, note, warn
-from stance.data.formats.cells import as_label, as_text
-from stance.data.writing import output_file
 from stance.files import write_text
 from stance.findings.advice import Finding, draw_command
 from stance.findings.drawing import draw_sheet, file_to_draw_into, write_sheet
@@ -25,6 +23,8 @@ from stance.reports.regression_page import regression_figure, regression_report,
 from stance.reports.shares_page import shares_figure, shares_report, show_shares
 from stance.scoring.sampling import LEAST_CHECKED
 from stance.settings import Options, Reading, dashed, overridden
+from stance.tables import as_label, as_text
+from stance.tables.writing import output_file
 
 
 def draw(given: Options) -> Result:

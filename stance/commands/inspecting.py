@@ -10,11 +10,6 @@ from stance.annotators.people import annotator_records, dawid_skene, group_recor
 from stance.commands import Result, titled
 from stance.commands.flags import Audit, Chunk
 from stance.console import InputError, note, warn
-from stance.data.describing import show_columns
-from stance.data.loading import WHO_VOTED, load_corpus, why_untrainable
-from stance.data.people import read_groups
-from stance.data.sample import NOTICE
-from stance.data.writing import columns_of, output_file, write_for_review
 from stance.files import write_text
 from stance.model.hub import model_folder
 from stance.paper.documents import Document, split_documents
@@ -23,6 +18,10 @@ from stance.reports.predictions import chunk_blocks
 from stance.reports.votes import audit_blocks, disputed_blocks
 from stance.runs.presets import sample_preset
 from stance.settings import Options, Settings, overridden
+from stance.tables.combining import read_groups
+from stance.tables.corpus import WHO_VOTED, describe_columns, load_corpus, why_untrainable
+from stance.tables.named_sets import NOTICE
+from stance.tables.writing import columns_of, output_file, write_for_review
 from stance.text.chunker import Measure
 from stance.text.preview import chunk_texts, count_words, named_texts
 from stance.text.tokenizer import Tokenizer
@@ -65,7 +64,7 @@ def audit(given: Options) -> Result:
         notice = Sentence(None if flags.source else f"Note: {NOTICE}.", "warning")
         write_text(report, as_html(titled("Audit", flags.source), [notice, *blocks, *disputed_blocks(ranked)]))
         note(f"wrote {report}")
-    return Result(found, lambda: "\n".join([*show_columns(corpus.columns), "", as_text(blocks)]))
+    return Result(found, lambda: f"{describe_columns(corpus.columns)}\n\n{as_text(blocks)}")
 
 
 def holds_review(path: Path) -> bool:

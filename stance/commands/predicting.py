@@ -9,11 +9,7 @@ from typing import Any
 from stance.commands import Result, titled
 from stance.commands.flags import Evaluate, Explain, Label, Load
 from stance.console import InputError, counted, note
-from stance.data.describing import show_columns
-from stance.data.formats.suffixes import is_data_file
-from stance.data.sample import NOTICE
-from stance.data.writing import output_file
-from stance.files import model_path, read_text, write_text
+from stance.files import model_path, write_text
 from stance.prediction.classifier import Classifier, predictor_of
 from stance.prediction.evaluation import evaluate_selection, without_long_queries, without_seen
 from stance.prediction.labelled_file import holds_labels, read_labelled, write_labelled
@@ -30,6 +26,10 @@ from stance.runs.record import recorded_settings
 from stance.scoring.summary import verdict_on
 from stance.settings import MAX_CHARACTERS, Dataset, Options, options_for
 from stance.studies.results import ScoredRun, build_results
+from stance.tables.corpus import describe_columns
+from stance.tables.formats import is_data_file, read_text
+from stance.tables.named_sets import NOTICE
+from stance.tables.writing import output_file
 from stance.training.distributed import join_ranks
 
 
@@ -57,7 +57,7 @@ def evaluate(given: Options) -> Result:
         selection = recorded_split(record, flags.split or "test", reading)
     else:
         selection = whole_file(record, reading)
-        note("\n".join(show_columns(selection.corpus.columns)))
+        note(describe_columns(selection.corpus.columns))
     if record["data"]["source"] is None:
         note(f"this model was trained on the sample; {NOTICE}")
 
@@ -108,7 +108,7 @@ def label(given: Options) -> Result:
     inputs = [Dataset(data=flags.data).source, flags.join, predictor.record["data"]["source"], predictor.folder / LOG]
     out = output_file("--out", flags.out, (".csv", ".jsonl"), [*inputs, predictor.settings.teacher], holds_labels)
     labeller = Labeller(predictor, flags.data, given)
-    note("\n".join(show_columns(labeller.pairs.columns)))
+    note(describe_columns(labeller.pairs.columns))
     if out:
         with join_ranks(predictor.hardware.device) as ranks:
             write_labelled(labeller, out, given, ranks)

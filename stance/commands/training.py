@@ -5,11 +5,6 @@ from pathlib import Path
 
 from stance.commands import Result
 from stance.console import InputError, is_rank_zero, note, warn
-from stance.data.cleaning import Corpus
-from stance.data.describing import show_short_audit
-from stance.data.folds import cross_fit_splits, fold_splits
-from stance.data.loading import WHO_VOTED, why_untrainable
-from stance.data.named import is_named_set
 from stance.files import model_path
 from stance.model.hardware import choose_hardware
 from stance.paper.documents import Splits, split_documents
@@ -20,6 +15,9 @@ from stance.runs.presets import settings_for, warn_of_idle_options, warn_of_lang
 from stance.runs.record import RunRecord, goes_beyond_the_paper
 from stance.runs.teacher import with_teacher
 from stance.settings import Options, Settings
+from stance.tables.corpus import WHO_VOTED, Corpus, describe, why_untrainable
+from stance.tables.folds import cross_fit_splits, fold_splits
+from stance.tables.reading import is_named_set
 from stance.training.distributed import join_ranks
 
 TRAINING = threading.RLock()  # dropout draws from the process's one generator, so threads train in turn
@@ -78,7 +76,7 @@ def training_data(settings: Settings, record: Path | None) -> tuple[Corpus, Spli
     if settings.learns_annotators and not any(any(document.voters) for document in splits["train"]):
         raise InputError(f"--approach {settings.approach} {WHO_VOTED}")
     shown = {"cross-fitted": corpus.documents} if settings.cross_fit else splits
-    note(show_short_audit(corpus, shown, settings.max_length))
+    note(describe(corpus, shown, settings.max_length))
     if further := len({document.id for document in corpus.taught} - {document.id for document in corpus.documents}):
         note(f"{further:,} further documents have only machines' votes, and are for training alone")
     if (settings.fold or settings.cross_fit) and any(document.split for document in corpus.documents):

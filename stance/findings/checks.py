@@ -8,8 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from stance.console import InputError, listed
-from stance.data.formats.cells import plain
-from stance.data.formats.own_sheet import DRAWN_BY, row_key, turn_of
 from stance.findings.columns import crossed, parse_term
 from stance.findings.design import Batch, Design, design_of
 from stance.findings.frames import Frame, draw_again, lacking_columns, lots_of
@@ -18,6 +16,8 @@ from stance.findings.votes import Votes, votes_in_the_file
 from stance.paper.documents import digest
 from stance.scoring.prevalence import rows_in
 from stance.scoring.sampling import LEAST_CHECKED, sampling_gap, stratified_sample
+from stance.tables import plain
+from stance.tables.sheets import DRAWN_BY, row_key, turn_of
 
 FALSE_ALARMS = 0.001  # how often a random sample is said not to be one
 MOST_NAMED = 30  # rows that were passed over

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stance.console import listed
-from stance.data.cleaning import id_order
-from stance.data.formats.cells import as_text, decoded
-from stance.data.formats.columns import called, names_of
-from stance.data.formats.guards import MISSING, from_cell
-from stance.data.formats.reshaping import as_key
-from stance.data.formats.rows import Table
 from stance.findings.dates import read_dates
 from stance.paper.documents import squeeze
+from stance.tables import Table, as_key, as_text, id_order
+from stance.tables.columns import names_of
+from stance.tables.options import called
+from stance.tables.sheets import MISSING
+from stance.tables.votes import decoded
+from stance.tables.writing import from_cell
 
 PERIODS = ("year", "quarter", "month", "trend")
 SHORT_CELL = 2_000

@@ -11,19 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stance.console import InputError, listed, warn
-from stance.data.formats.cells import as_label, as_shown, spell
-from stance.data.formats.columns import called, flagged_names, named, names_of, refuse, usual_role
-from stance.data.formats.guards import MISSING, from_cell
-from stance.data.formats.marks import spelling
-from stance.data.formats.platforms import platform_of
-from stance.data.formats.reshaping import fits, split_pattern
-from stance.data.formats.rows import BLANK, REPEATED_HEADER, Stream, Table
-from stance.data.formats.texts import joined_pieces
-from stance.data.pairs import Pairs, corpus_stream
 from stance.findings.columns import Collector, Column, Term, as_written, getter, periods_of
 from stance.findings.labelled import encoding_of, labelling_options, our_columns, probabilities_in, query_column_in
 from stance.paper.documents import digest
 from stance.settings import Reading
+from stance.tables import BLANK, NO_MATCH, Table, as_label, as_shown, spell, spelling
+from stance.tables.columns import names_of, refuse, usual_role
+from stance.tables.formats import REPEATED_HEADER
+from stance.tables.options import called, fits, flagged_names, named, split_pattern
+from stance.tables.platforms import joined_pieces
+from stance.tables.reading import Pairs, open_table
+from stance.tables.sheets import MISSING, is_sheet
+from stance.tables.writing import from_cell
 
 FAULTS_OF_FORM = (BLANK, REPEATED_HEADER)
 
@@ -67,8 +66,8 @@ def open_corpus(data: object, settings: Reading, queries: Sequence[str] = (), te
     """With `queries`, even a labelled file is only texts. `text_names` are those that a sheet was drawn with."""
     data = list(data) if isinstance(data, Iterator) else data
     settings = reading_of(data, settings)
-    stream = corpus_stream(data, replace(settings, skip=None), {"predicted", "confidence", "reason"})
-    if platform_of(stream.table()).is_our_sheet and not our_columns(stream)[1]:
+    stream = open_table(data, replace(settings, skip=None), {"predicted", "confidence", "reason"})
+    if is_sheet(stream) and not our_columns(stream)[1]:
         raise InputError(f"{stream.name} holds the rows to check. Give the corpus first, and this as --checked")
     if all(row.reason == BLANK for row in stream.rows()):
         raise InputError(f"{stream.name} holds no rows")
@@ -78,9 +77,9 @@ def open_corpus(data: object, settings: Reading, queries: Sequence[str] = (), te
     return unlabelled_layout(stream, settings, queries, text_names)
 
 
-def text_pairs(stream: Stream, settings: Reading, names: Sequence[str]) -> Pairs:
+def text_pairs(stream: Table, settings: Reading, names: Sequence[str]) -> Pairs:
     """`names` count where no flag names the text, and the corpus has them."""
-    if names and not flagged_names(settings, "text") and all(getter(stream.table(), name) for name in names):
+    if names and not flagged_names(settings, "text") and all(getter(stream, name) for name in names):
         titles = [name for name in stream.header if usual_role(name) == "title" and name not in names]
         texts = list(names[1:] if len(names) > 1 and usual_role(names[0]) == "title" else names)
         settings = replace(settings, text_columns=texts, ignore_columns=[*(settings.ignore_columns or []), *titles])
@@ -89,7 +88,11 @@ def text_pairs(stream: Stream, settings: Reading, names: Sequence[str]) -> Pairs
     return Pairs(stream, settings, optional=["ignore_columns"])
 
 
-def unlabelled_layout(stream: Stream, settings: Reading, queries: Sequence[str], text_names: Sequence[str]) -> Layout:
+def text_names_of(pairs: Pairs) -> list[str]:
+    return names_of(pairs.table, pairs.roles.get("title", []) + pairs.roles["text"])
+
+
+def unlabelled_layout(stream: Table, settings: Reading, queries: Sequence[str], text_names: Sequence[str]) -> Layout:
     pairs = text_pairs(stream, replace(settings, query=queries[0]) if queries else settings, text_names)
 
     def items() -> Iterator[Item]:
@@ -98,9 +101,9 @@ def unlabelled_layout(stream: Stream, settings: Reading, queries: Sequence[str],
     def texts() -> Iterator[str]:
         return (pair.text for pair in pairs for _ in queries or [""])
 
-    table = replace(stream.table(), hidden=pairs.sample.hidden)
+    table = replace(stream, hidden=pairs.table.hidden)
     query_column = pairs.roles["query"][0] if "query" in pairs.roles else None
-    return Layout(table, items, texts, pairs.text_names, {}, query_column, queries=tuple(queries))
+    return Layout(table, items, texts, text_names_of(pairs), {}, query_column, queries=tuple(queries))
 
 
 def as_first_read(text: str) -> str:
@@ -127,14 +130,14 @@ def has_added_query(table: Table, ours: Mapping[str, int], query_column: int | N
 
 
 def labelled_layout(
-    stream: Stream,
+    stream: Table,
     prefix: str,
     ours: dict[str, int],
     settings: Reading,
     receipt: Mapping[str, Any],
     text_names: Sequence[str],
 ) -> Layout:
-    table = replace(stream.table(), hidden=frozenset(ours.values()))
+    table = replace(stream, hidden=frozenset(ours.values()))
     ignored = named(table, settings.ignore_columns or [], "ignored", required=False)
     columns = query_column_in(table, prefix)
     for name in filter(None, [*(receipt.get("--query-column") or []), settings.query_column]):
@@ -151,11 +154,11 @@ def labelled_layout(
     is_our_query = has_added_query(table, ours, query_column)
 
     def items() -> Iterator[Item]:
-        for line, fault, problem in stream.rows():
-            if problem:
-                raise InputError(problem)
+        for line in stream.rows():
+            if line.problem and line.reason != NO_MATCH:
+                raise InputError(line.problem)
             cells = line.cells
-            reason = fault or (own_cell(cells[ours["reason"]]) if "reason" in ours else "")
+            reason = line.reason or (own_cell(cells[ours["reason"]]) if "reason" in ours else "")
             if not reason and not (ours and own_cell(cells[ours["predicted"]])):
                 reason = "" if any(map(own_cell, cells)) else BLANK
             query = "" if query_column is None else cells[query_column]
@@ -171,7 +174,7 @@ def labelled_layout(
         replace(table, hidden=table.hidden | set(ignored)),
         items,
         lambda: (as_first_read(pair.text) for pair in pairs or ()),
-        pairs.text_names if pairs else [],
+        text_names_of(pairs) if pairs else [],
         ours,
         query_column,
         pools_queries=query_column in ignored,

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stance.data.formats.own_sheet import turn_of
 from stance.numerics import ratio
 from stance.scoring.sampling import Sample, stratified_sample
+from stance.tables.sheets import turn_of
 
 
 class Batch(NamedTuple):

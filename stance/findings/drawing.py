@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from stance.console import InputError, note, warn
-from stance.data.formats.columns import names_of, refuse
-from stance.data.formats.guards import MISSING
-from stance.data.formats.marks import CELL_CHARACTERS
-from stance.data.formats.own_sheet import CHOICES, cells_of, row_key, turn_of
-from stance.data.writing import output_file, write_rows
 from stance.findings.columns import case_cautions
 from stance.findings.frames import Frame, draw_of, frame_cell, lots_of
 from stance.findings.hard_labels import own_labels
 from stance.findings.opening import Opened
 from stance.findings.sheets import sheet_row
 from stance.settings import AnyPath
+from stance.tables import CELL_CHARACTERS
+from stance.tables.columns import names_of, refuse
+from stance.tables.sheets import CHOICES, MISSING, cells_of, row_key, turn_of
+from stance.tables.writing import output_file, write_rows
 
 
 def file_to_draw_into(out: AnyPath | None, sources: Sequence[object]) -> Path | None:

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stance.console import InputError, listed, note
-from stance.data.formats.cells import as_label
-from stance.data.formats.columns import called, names_of
 from stance.findings.checks import Checks, checks_in_corpus, checks_in_sheets, design_within
 from stance.findings.columns import Column, Term, case_cautions
 from stance.findings.corpus import CorpusRows
@@ -16,6 +14,9 @@ from stance.findings.labelled import SEEN
 from stance.findings.opening import Opened
 from stance.findings.votes import Votes
 from stance.scoring.sampling import Sample
+from stance.tables import as_label
+from stance.tables.columns import names_of
+from stance.tables.options import called
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from stance.console import InputError
-from stance.data.formats.cells import decoded
-from stance.data.formats.columns import called, names_of
-from stance.data.formats.guards import from_cell
-from stance.data.formats.own_sheet import row_key
-from stance.data.formats.reshaping import split_pattern
-from stance.data.formats.rows import SKIPPED, Table
 from stance.findings.columns import as_name, as_written, crossed, parse_term
 from stance.findings.corpus import CorpusRows
 from stance.paper.documents import digest
+from stance.tables import SKIPPED, Table
+from stance.tables.columns import names_of
+from stance.tables.options import called, split_pattern
+from stance.tables.sheets import row_key
+from stance.tables.votes import decoded
+from stance.tables.writing import from_cell
 
 
 class Frame(NamedTuple):

@@ -10,10 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from stance.console import InputError, listed
-from stance.data.formats.cells import MAX_LABEL_CHARACTERS, plain, spell
-from stance.data.formats.columns import called, flagged_names, usual_role
-from stance.data.labels import label_map
-from stance.data.pairs import corpus_stream
 from stance.findings.columns import Column, getter
 from stance.findings.corpus import CorpusRows, Layout, labelled_layout, reading_of, unlabelled_layout
 from stance.findings.labelled import labelling_options, our_columns
@@ -21,6 +17,10 @@ from stance.numerics import sums_by
 from stance.scoring.prevalence import rows_in
 from stance.scoring.sampling import Sample
 from stance.settings import MAX_LABELS, Reading
+from stance.tables import MAX_LABEL_CHARACTERS, plain, spell
+from stance.tables.columns import usual_role
+from stance.tables.options import called, flagged_names, label_map
+from stance.tables.reading import open_table
 
 TABLE_FOLDS = 20
 PRIOR_ROWS = 2  # that say a label tells nothing
@@ -32,8 +32,8 @@ def open_predicted(
     """A corpus with a column of labels from any source. `queries` are those that its sheets were drawn for."""
     data = list(data) if isinstance(data, Iterator) else data
     settings = reading_of(data, settings)
-    stream = corpus_stream(data, settings, {plain(column)})
-    if not getter(stream.table(), column):
+    stream = open_table(data, settings, {plain(column)})
+    if not getter(stream, column):
         raise InputError(
             f"{stream.name} has no column {column!r} for --predicted. It has {listed(stream.header, width=400)}"
         )

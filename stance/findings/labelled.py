@@ -9,18 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from stance.console import InputError, listed
-from stance.data.formats.cells import as_shown, plain
-from stance.data.formats.columns import usually
-from stance.data.formats.rows import Stream, Table
-from stance.data.writing import receipt_of
 from stance.files import read_json
 from stance.settings import Reading
+from stance.tables import Table, as_shown, plain
+from stance.tables.columns import usually
+from stance.tables.writing import receipt_of
 
 PREFIX = "stance_"  # of our columns, where the input has such names
 SEEN = "seen"
 
 
-def our_columns(stream: Stream) -> tuple[str, dict[str, int]]:
+def our_columns(stream: Table) -> tuple[str, dict[str, int]]:
     """The prefix of the latest labelling, and its columns by their names without it. Both may be empty."""
     names = [name.lower() for name in stream.header]
     prefixes = [name.removesuffix("predicted") for name in names if re.fullmatch(f"({PREFIX})*(predicted|p_.+)", name)]

@@ -9,10 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from stance.console import InputError, listed, shortened, warn
-from stance.data.formats.columns import called, named, names_of, refuse
-from stance.data.formats.guards import MISSING, check_not_rounded
-from stance.data.formats.reshaping import split_pattern
-from stance.data.formats.rows import UNDECODABLE
 from stance.findings.columns import Column, Term, getter, parse_term
 from stance.findings.corpus import FAULTS_OF_FORM, CorpusRows, Layout, open_corpus, read_corpus
 from stance.findings.dates import check_date_format
@@ -22,7 +18,12 @@ from stance.findings.labelled import SEEN
 from stance.findings.sheets import Sheet, read_sheets
 from stance.findings.votes import Votes, own_query_source, sheet_votes, vote_sources
 from stance.settings import Reading
+from stance.tables import check_not_rounded
+from stance.tables.columns import names_of, refuse
+from stance.tables.options import called, named, split_pattern
+from stance.tables.sheets import MISSING
 
+UNDECODABLE = "wrong-encoding"
 UNREAD = (UNDECODABLE, "broken-quote", "too-many-cells", "broken-json", "unreadable")  # such a row has a text
 
 

@@ -9,8 +9,6 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from stance.console import InputError, listed, note
-from stance.data.formats.cells import as_label
-from stance.data.formats.guards import check_not_rounded
 from stance.findings.advice import Finding, finding_of, size_to_draw, uncovered_cautions
 from stance.findings.columns import Column, Term
 from stance.findings.estimating import query_parts
@@ -20,6 +18,7 @@ from stance.numerics import defined
 from stance.scoring.regression import Coefficients, estimate_coefficients, regress_labels
 from stance.scoring.sampling import LEAST_CHECKED, Sample, rows_needed
 from stance.scoring.terms import Terms
+from stance.tables import as_label, check_not_rounded
 
 MAX_COEFFICIENTS = 200
 LEAST_IN_CATEGORY = 10  # checked rows

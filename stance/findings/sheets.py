@@ -8,18 +8,14 @@ from typing import Any
 
 from stance.annotators import in_reading_order
 from stance.console import InputError, listed
-from stance.data.formats.cells import as_list, as_text, plain
-from stance.data.formats.columns import called, known_names
-from stance.data.formats.copied_votes import each_vote_once
-from stance.data.formats.guards import MISSING
-from stance.data.formats.marks import CELL_CHARACTERS, text_mark
-from stance.data.formats.memory import table_from_memory
-from stance.data.formats.own_sheet import CHOICES, DRAWN_BY, FRAME, KEY, Key, cells_of, key_in
-from stance.data.formats.rows import Table
-from stance.data.formats.tables import read_table
 from stance.findings.frames import Frame, read_frame
 from stance.findings.labelled import encoding_of
 from stance.settings import Reading
+from stance.tables import CELL_CHARACTERS, Table, as_text, plain, text_mark
+from stance.tables.formats import memory_table, table_of
+from stance.tables.options import called, known_names
+from stance.tables.sheets import CHOICES, DRAWN_BY, FRAME, KEY, MISSING, Key, cells_of, each_vote_once, key_in
+from stance.tables.votes import as_list
 
 COLUMNS = [KEY, "query", "text", "vote1", "vote2", "vote3", CHOICES, DRAWN_BY, FRAME]
 
@@ -72,12 +68,12 @@ def with_every_frame(sheet: Sheet, frame_of: dict[Key, Frame]) -> Sheet:
 def sheet_table(given: object, settings: Reading) -> Table:
     if isinstance(given, str | os.PathLike):
         known = known_names(settings) | set(map(plain, COLUMNS))
-        table = read_table(Path(given), encoding_of(given, settings.encoding), known)
+        table = table_of(Path(given), encoding_of(given, settings.encoding), known)
     else:
-        table = table_from_memory(given)
+        table = memory_table(given)
     if not (called(table, KEY) and called(table, DRAWN_BY)):
         raise InputError(f"{table.name} lacks the column {KEY!r} or {DRAWN_BY!r}. Give a sheet as it was drawn")
-    return table
+    return table.with_lines(table.lines)
 
 
 def as_sheet(table: Table) -> Sheet:

@@ -7,29 +7,17 @@ from itertools import compress
 import numpy as np
 
 from stance.console import InputError, listed, note
-from stance.data.formats.cells import as_label, plain, spell
-from stance.data.formats.columns import (
-    NUMBERED,
-    ONE_VOTE,
-    VOTE_LISTS,
-    called,
-    flagged_names,
-    named,
-    names_of,
-    refuse,
-    usual_role,
-    usually,
-)
-from stance.data.formats.guards import MISSING, from_cell
-from stance.data.formats.own_sheet import CHOICES, as_plain_table, cells_of, vote_columns
-from stance.data.formats.platforms import platform_of
-from stance.data.formats.reading import read_rows
-from stance.data.formats.rows import Line, Source, Table
-from stance.data.labels import relabel
 from stance.findings.columns import Column, crossed
 from stance.findings.corpus import CorpusRows, Layout, has_added_query
 from stance.findings.sheets import Sheet
 from stance.settings import Reading
+from stance.tables import Line, Table, as_label, plain, spell
+from stance.tables.columns import NUMBERED, ONE_VOTE, VOTE_LISTS, names_of, refuse, usual_role, usually
+from stance.tables.options import called, flagged_names, named, relabel, set_machines_apart, widened
+from stance.tables.reading import Source, platform_of, read_rows
+from stance.tables.sheets import CHOICES, MISSING, as_plain_table, cells_of, vote_columns
+from stance.tables.votes import TICK
+from stance.tables.writing import from_cell
 
 Votes = dict[int, list[list[str]]]  # a line's place, or a row's -> its votes in order, each with the labels it ticks
 
@@ -41,8 +29,7 @@ def votes_in(table: Table, labels: list[str] | None, settings: Reading) -> Votes
     """
     idle = {i for i, name in enumerate(table.header) if usual_role(name) not in (None, "annotator")}
     lines = [line._replace(number=place) for place, line in enumerate(table.lines)]
-    table = replace(table, lines=lines, hidden=table.hidden | idle)
-    table = table.widened(["\0place"], ([f"row {place}"] for place in range(len(lines))))
+    table = widened(table.with_lines(lines).hiding(idle), ["\0place"], lambda line: [f"row {line.number}"])
     own = replace(
         settings,
         text_column="\0place",
@@ -54,10 +41,10 @@ def votes_in(table: Table, labels: list[str] | None, settings: Reading) -> Votes
         join=None,
     )
     source = read_rows(table, own) if lines else Source([], {})
-    voted = {row.line for row in source.rows if row.votes}
+    voted = {row.line for row in set_machines_apart(source.rows, own.machines or []) if row.votes}
     known, found = set(map(as_label, labels or [])), {}
     for row in relabel(source.rows, own)[0]:
-        given = [[spell(from_cell(label)) for label in vote.labels] for vote in row.votes]
+        given = [[spell(from_cell(label)) for label in vote.label.split(TICK)] for vote in row.votes]
         if labels and (unknown := sorted(set().union(*given) - known)):
             raise InputError(
                 f"{row.where}: the vote {listed(unknown)} is none of the model's labels, {listed(labels)}. Correct it, "
@@ -77,7 +64,7 @@ def sheet_votes(sheet: Sheet, labels: list[str], settings: Reading, predicted: s
         refuse(table, f"there is no column {listed(settings.vote_columns)}", "votes", ", for each sheet")
     if labels and not set(cells_of(table, CHOICES)) - {"", *MISSING}:  # by which a column is known to hold labels
         header = ["" if i in called(table, CHOICES) else name for i, name in enumerate(table.header)]
-        table = replace(table, header=header).widened([CHOICES], ([" / ".join(labels)] for _ in table.lines))
+        table = widened(replace(table, header=header), [CHOICES], lambda _: [" / ".join(labels)])
     table, settings = as_plain_table(table, settings)
     counts = named(table, settings.count_columns or [], "counts")
     columns = counts or [column for column in vote_columns(table, settings) if column not in table.hidden]
@@ -89,7 +76,9 @@ def sheet_votes(sheet: Sheet, labels: list[str], settings: Reading, predicted: s
         names, cells = names_of(table, own + signers), zip(*map(table.column, own + signers), strict=True)
         lines = [line._replace(cells=list(row)) for line, row in zip(table.lines, cells, strict=True)]
         reading = replace(settings, vote_columns=None if counts else names[:1], columns_are_annotators=False)
-        found[names[0]] = votes_in(Table(table.name, names, lines), labels, replace(reading, annotator_column=None))
+        found[names[0]] = votes_in(
+            Table(table.name, names, lines.__iter__), labels, replace(reading, annotator_column=None)
+        )
     return found
 
 
@@ -133,7 +122,7 @@ def votes_in_the_file(
     kinds = crossed(columns, len(kept))  # rows with the same cells are read once
     first = np.unique(kinds, return_index=True)[1].tolist()
     lines = [Line(0, f"{layout.table.name} row {kept[i] + 1}", [c.values[c.codes[i]] for c in columns]) for i in first]
-    by_kind = votes_in(Table(layout.table.name, names, lines), rows.labels, settings)
+    by_kind = votes_in(Table(layout.table.name, names, lines.__iter__), rows.labels, settings)
     is_voted = np.isin(kinds, list(by_kind))
     if not by_kind:
         return {}, []

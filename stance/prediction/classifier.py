@@ -9,9 +9,6 @@ import numpy as np
 
 from stance.commands.flags import Load
 from stance.console import InputError, library_call, listed
-from stance.data.formats.cells import as_text
-from stance.data.formats.columns import usual_role
-from stance.data.formats.reshaping import as_key
 from stance.files import model_path
 from stance.paper.documents import Document, digest, squeeze
 from stance.prediction.explaining import Explanation
@@ -20,6 +17,8 @@ from stance.prediction.warnings import warn_of_new_queries
 from stance.scoring.personal import for_annotator
 from stance.scoring.pooling import Prediction
 from stance.settings import MAX_CHARACTERS, Data
+from stance.tables import as_key, as_text
+from stance.tables.columns import usual_role
 
 
 class Classifier:

@@ -6,7 +6,6 @@ from itertools import compress
 import numpy as np
 
 from stance.console import warn
-from stance.data.formats.marks import text_mark
 from stance.paper.documents import Document, vote_counts
 from stance.prediction.outcomes import Evaluation, bootstrap_groups, guesses_for, outcomes_of, score
 from stance.prediction.predictor import Predictor
@@ -14,6 +13,7 @@ from stance.prediction.selection import Selection
 from stance.prediction.warnings import warn_of_new_annotators, warn_of_new_queries, weak_intervals
 from stance.runs.record import query_votes
 from stance.scoring.references import Guesses
+from stance.tables import text_mark
 
 
 def evaluate_selection(predictor: Predictor, selection: Selection) -> Evaluation:

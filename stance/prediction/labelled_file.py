@@ -16,11 +16,6 @@ from typing import NotRequired, TypedDict, cast
 
 from stance import __version__
 from stance.console import InputError, listed, note, progress_bar, warn
-from stance.data.formats.cells import plain
-from stance.data.formats.columns import NUMBERED
-from stance.data.formats.guards import from_cell
-from stance.data.formats.tables import open_stream
-from stance.data.writing import columns_of, encoded_row, is_as_written, opening_of, receipt_of
 from stance.files import contents, locked, read_json, sha256_of, write_json
 from stance.paper.documents import digest
 from stance.prediction.labelling import Block, LabelledRow, Labeller
@@ -28,6 +23,10 @@ from stance.runs.checkpoint import FOLDS, WEIGHTS, WORDS_FILE
 from stance.runs.record import RunRecord, texts_learnt
 from stance.scoring.pooling import Prediction
 from stance.settings import Options, mismatch
+from stance.tables import plain
+from stance.tables.columns import NUMBERED
+from stance.tables.formats import table_of
+from stance.tables.writing import columns_of, encoded_row, from_cell, is_as_written, opening_of, receipt_of
 from stance.training.distributed import Ranks
 
 ROWS, PROGRESS = "rows", "progress.json"
@@ -224,9 +223,9 @@ def write_labelled(labeller: Labeller, out: Path, options: Options, ranks: Ranks
 
 def read_labelled(labeller: Labeller, out: Path) -> Iterator[LabelledRow]:
     """The input's rows, with what `out` holds for each."""
-    stream, width = open_stream(out, "utf-8-sig", set(map(plain, labeller.columns))), len(labeller.predictor.labels)
+    stream, width = table_of(out, "utf-8-sig", set(map(plain, labeller.columns))), len(labeller.predictor.labels)
     first = labeller.columns.index(f"{labeller.prefix}predicted")
-    for pair, (line, *_) in zip(labeller.each_pair(), stream.rows(), strict=True):
+    for pair, line in zip(labeller.each_pair(), stream.rows(), strict=True):
         label, confidence, *probabilities = line.cells[first : first + width + 2]
         prediction = None
         if not pair.reason:

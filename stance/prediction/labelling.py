@@ -13,10 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stance.console import InputError, library_call, listed, progress_bar, silenced, warn
-from stance.data.formats.cells import as_text
-from stance.data.formats.rows import SKIPPED
-from stance.data.formats.texts import cut_texts_warning, looks_cut
-from stance.data.pairs import Pair, Pairs
 from stance.findings.labelled import PREFIX, SEEN, query_column_in
 from stance.paper.documents import Document, digest, squeeze
 from stance.prediction.predictor import Predictions, Predictor
@@ -24,6 +20,9 @@ from stance.prediction.selection import reading_as_trained
 from stance.prediction.warnings import cut_texts
 from stance.scoring.pooling import Prediction
 from stance.settings import Options, Reading, options_for
+from stance.tables import SKIPPED, as_text
+from stance.tables.platforms import cut_texts_warning, looks_cut
+from stance.tables.reading import Pair, Pairs
 
 BLOCK_CHARACTERS = 16  # for each token of a micro-batch: about four micro-batches in a block
 REMEMBERED_PAIRS = 20_000
@@ -52,7 +51,7 @@ class Labeller:
         self.adds_query = "query" not in self.pairs.roles
         if self.adds_query and record["has_queries"] and not any(self.queries) and not self.settings.query:
             raise InputError(
-                f"the model was trained with queries, and {self.pairs.stream.name} has none among "
+                f"the model was trained with queries, and {self.pairs.table.name} has none among "
                 f"{listed(self.pairs.header, width=400)}. Give --query TEXT or --query-column NAME"
             )
         ours = ["query"] if self.adds_query else []
@@ -74,7 +73,7 @@ class Labeller:
 
     def hides_its_query(self) -> bool:
         """Whether a reader of the labelled file would take another of its columns for the query."""
-        usual = query_column_in(self.pairs.stream.table(), self.prefix)
+        usual = query_column_in(replace(self.pairs.table, header=self.pairs.header, hidden=frozenset()), self.prefix)
         return not self.adds_query and bool(usual) and usual != self.pairs.roles["query"]
 
     def free_name(self, name: str) -> str:
@@ -105,7 +104,7 @@ class Labeller:
 
     def changed(self) -> InputError:
         return InputError(
-            f"{self.pairs.stream.name} changed while it was being labelled. No changed row was written: undo "
+            f"{self.pairs.table.name} changed while it was being labelled. No changed row was written: undo "
             f"the change, "
             "and the same command goes on; or give --overwrite"
         )

@@ -9,11 +9,11 @@ import numpy as np
 
 from stance.annotators import scale_of
 from stance.console import InputError
-from stance.data.cleaning import Entry
-from stance.data.writing import columns_of, write_rows
-from stance.files import read_text
 from stance.scoring.pooling import ChunkPrediction, Prediction
 from stance.settings import mismatch
+from stance.tables.corpus import Entry
+from stance.tables.formats import read_text
+from stance.tables.writing import columns_of, write_rows
 
 COLUMNS = ["id", "query", "label", "probabilities", "confidence", "votes"]
 

@@ -10,9 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from stance.data.folds import fold_by_mark
-from stance.data.formats.marks import exact_mark, text_mark
-from stance.data.formats.reshaping import as_key
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware, choose_hardware
 from stance.model.inference import check_numbers, chunk_probabilities, features_of, read_passages
@@ -30,6 +27,8 @@ from stance.scoring.calibration import final_prediction, tempered
 from stance.scoring.personal import Departure, in_fold
 from stance.scoring.pooling import Prediction
 from stance.settings import Compute, Recipe, Settings, options_for, overridden
+from stance.tables import as_key, exact_mark, text_mark
+from stance.tables.folds import fold_by_mark
 from stance.text.passages import Passage, encode_documents, query_fits
 from stance.text.sentences import Splitter
 from stance.text.tokenizer import Tokenizer

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stance.console import InputError, listed, note, warn
-from stance.data.cleaning import Corpus, Entry
-from stance.data.formats.columns import SETTINGS
-from stance.data.loading import load_corpus
 from stance.paper.documents import Document
 from stance.runs.checkpoint import RUN
 from stance.runs.editions import load_as_recorded
 from stance.runs.record import RunRecord, check_fits_corpus, reading_news, recorded_settings, voters_differ
 from stance.settings import IN_MEMORY, Dataset, overridden
+from stance.tables.columns import SETTINGS
+from stance.tables.corpus import Corpus, Entry, load_corpus
 
 COLUMN_SETTINGS = [*SETTINGS.values(), "text_columns", "columns_are_annotators", "query"]
 

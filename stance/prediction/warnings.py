@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Collection
 
 from stance.console import listed, warn
-from stance.data.formats.reshaping import as_key
 from stance.paper.documents import Document, digest
 from stance.runs.record import WorkRecord
 from stance.scoring.intervals import rare_labels
 from stance.scoring.summary import Scores
 from stance.settings import Recipe
+from stance.tables import as_key
 from stance.text.passages import Passage
 
 FEW_GROUPS = 30

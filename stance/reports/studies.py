@@ -9,7 +9,6 @@ from pathlib import PurePath
 from typing import Any
 
 from stance.console import listed
-from stance.data.sample import NOTICE
 from stance.paper.documents import Document
 from stance.prediction.outcomes import outcomes_of
 from stance.reports import predictions
@@ -22,6 +21,7 @@ from stance.scoring.intervals import rare_labels
 from stance.scoring.pooling import Prediction
 from stance.scoring.references import no_good
 from stance.studies.results import Comparison, Results
+from stance.tables.named_sets import NOTICE
 
 TRAINED_ON = {
     "baseline": "the majority label",

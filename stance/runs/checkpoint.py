@@ -10,12 +10,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
 from stance.console import InputError, listed, note
-from stance.data.cleaning import Corpus
 from stance.files import check_writable, contents, locked, read_json, write_json
 from stance.runs.base_model import base_differences
 from stance.runs.record import RunRecord, check_fits_corpus, differences, read_record, recorded_settings
 from stance.scoring.personal import Departure
 from stance.settings import Settings, mismatch
+from stance.tables.corpus import Corpus
 
 RUN, STATE, LOG, WEIGHTS = "run.json", "state.safetensors", "log.jsonl", "model.safetensors"
 ANNOTATORS, FOLDS, WORDS_FILE = "annotators.json", "folds.safetensors", "words.safetensors"

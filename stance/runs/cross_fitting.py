@@ -10,13 +10,13 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from stance.console import note, silenced
-from stance.data.cleaning import Corpus
-from stance.data.folds import cross_fit_splits, fold_by_mark
 from stance.files import replacing
 from stance.runs.checkpoint import FOLDS
 from stance.runs.fitting import Fitted, fit
 from stance.scoring.personal import in_fold
 from stance.scoring.references import Figures
+from stance.tables.corpus import Corpus
+from stance.tables.folds import cross_fit_splits, fold_by_mark
 from stance.training.features import Features
 from stance.training.plan import Plan, make_plan
 

@@ -1,18 +1,15 @@
-"""A recipe, or the reading of a file, may improve between releases. Work goes on as it began."""
+"""A recipe may improve between releases. Work goes on as it began."""
 
-import warnings
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from stance.console import InputError, silenced, warn
-from stance.data.cleaning import Corpus
-from stance.data.formats.corrections import as_earlier_releases
-from stance.data.loading import load_corpus
+from stance.console import InputError
 from stance.runs.record import FREE_TO_CHANGE, WorkRecord, read_record, recorded_settings
 from stance.settings import Dataset, Settings, overridden
+from stance.tables.corpus import Corpus, load_corpus
 
 MULTILINGUAL = "multilingual-nli"  # the others know English alone
 SAMPLE_PRESET = {"model": "minilm", "max_length": 64, "epochs": 2, "lr": 1e-4}
@@ -80,27 +77,7 @@ def edition_in(
 
 
 def load_as_recorded(settings: Dataset, record: WorkRecord | None) -> Corpus:
-    """Today's reading of the data, unless only the earlier one gives the documents that this work began on."""
-    failure = None
-    try:
-        corpus = load_corpus(settings)
-        if record is None or corpus.fingerprint == record["data"]["fingerprint"]:
-            return corpus
-    except InputError as error:
-        failure = error
-    earlier = None
-    if record is not None:
-        with suppress(InputError), as_earlier_releases(), silenced(True), warnings.catch_warnings(action="ignore"):
-            earlier = load_corpus(settings)
-    if record and earlier and earlier.fingerprint == record["data"]["fingerprint"]:
-        warn(
-            f"this work began on an earlier release's reading of {settings.source}, which has been corrected since. "
-            "It keeps those documents; train anew, into another folder, for the right ones"
-        )
-        return earlier
-    if failure:
-        raise failure
-    return corpus
+    return load_corpus(settings)
 
 
 def record_at(path: Path | None) -> WorkRecord | None:

@@ -4,7 +4,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from stance.console import InputError, note
-from stance.data.cleaning import Corpus
 from stance.files import write_json
 from stance.model.hardware import Hardware
 from stance.paper.documents import Splits
@@ -17,6 +16,7 @@ from stance.runs.record import RunRecord
 from stance.runs.word_files import write_words
 from stance.scoring.references import no_good
 from stance.settings import MODELS, Settings
+from stance.tables.corpus import Corpus
 from stance.text.sentences import Splitter
 from stance.training.distributed import Ranks
 from stance.training.plan import make_plan

@@ -11,8 +11,6 @@ from pathlib import Path
 import torch
 
 from stance.console import Diverged, InputError, Stopped, note
-from stance.data.cleaning import Corpus
-from stance.data.formats.marks import exact_mark, is_intact, text_mark
 from stance.files import read_json, write_json
 from stance.model.encoder import Encoder
 from stance.model.hardware import Hardware
@@ -25,6 +23,8 @@ from stance.runs.encoding import Encoded
 from stance.runs.record import HardwareRecord, RunRecord, recorded_settings, run_record, texts_learnt, work_record
 from stance.runs.resume import publish, read_state, restore, save_state
 from stance.runs.signals import deferred_signals
+from stance.tables import exact_mark, is_intact, text_mark
+from stance.tables.corpus import Corpus
 from stance.text.tokenizer import Tokenizer
 from stance.training.distributed import Ranks
 from stance.training.features import Features, read_features

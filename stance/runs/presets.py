@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from stance.console import note, warn
-from stance.data.sample import NOTICE
 from stance.runs.editions import MULTILINGUAL, SAMPLE_PRESET, Preset, edition_in, is_english, todays_edition
 from stance.settings import MODELS, Flags, Options, Settings, dashed, options_for, overridden, spelled
+from stance.tables.named_sets import NOTICE
 
 
 def sample_preset(flags: type[Flags], given: Options) -> Preset:

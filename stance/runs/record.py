@@ -11,12 +11,12 @@ from typing import Any, NotRequired, TypedDict, TypeVar, cast, get_type_hints
 
 from stance import __version__
 from stance.console import InputError, listed
-from stance.data.cleaning import Corpus
-from stance.data.named import is_named_set
 from stance.files import read_json
 from stance.paper.documents import Document, Splits, digest, vote_counts
 from stance.scoring.blending import Blend
 from stance.settings import IN_MEMORY, SPLITS, Compute, Method, Recipe, Settings, dashed, mismatch, names_in, overridden
+from stance.tables.corpus import Corpus
+from stance.tables.reading import is_named_set
 from stance.training.log import EpochLog
 
 # Work has the oldest format whose releases would not misread it. Format 2 has settings beyond the paper's, or segment
@@ -241,7 +241,7 @@ def reading_news(earlier: WorkRecord, corpus: Corpus) -> str:
     """Why a file that nobody touched may give other documents than it gave release 1.0.0."""
     if earlier["versions"].get("stance") != "1.0.0":
         return ""
-    news = [f"reads it as {corpus.platform}'s export"] if corpus.platform else []
+    news = []
     if corpus.ignored_votes:
         news.append("does not count " + ", ".join(f"{n:,} {reason}" for reason, n in corpus.ignored_votes.items()))
     news.append(f"finds the labels {listed(corpus.labels)}")

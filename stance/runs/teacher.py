@@ -5,16 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from stance.console import InputError, listed, warn
-from stance.data.cleaning import Corpus
-from stance.data.formats.cells import as_label
-from stance.data.formats.columns import names_of
-from stance.data.formats.marks import text_mark
-from stance.data.labels import label_map
-from stance.data.machine_votes import fits_training
 from stance.findings.corpus import open_corpus, read_corpus
 from stance.findings.labelled import SEEN, labelling_options
 from stance.paper.documents import Document, Vote
 from stance.settings import Reading, Settings
+from stance.tables import as_label, text_mark
+from stance.tables.columns import names_of
+from stance.tables.corpus import Corpus
+from stance.tables.options import fits_training, label_map
 
 
 def with_teacher(corpus: Corpus, settings: Settings) -> Corpus:

@@ -4,9 +4,6 @@ import time
 from pathlib import Path
 
 from stance.console import InputError, duration, note, warn
-from stance.data.cleaning import Corpus
-from stance.data.folds import fold_splits
-from stance.data.loading import why_untrainable
 from stance.files import write_json
 from stance.model.hub import hub_name
 from stance.model.pretrained import read_config
@@ -23,6 +20,8 @@ from stance.studies.results import FailedRun, Results
 from stance.studies.runner import Runner
 from stance.studies.stored import changed_models, stored_origins, warn_of_runs_left_out
 from stance.studies.tested import Tested
+from stance.tables.corpus import Corpus, why_untrainable
+from stance.tables.folds import fold_splits
 
 
 def conduct_study(

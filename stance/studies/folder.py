@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
 from stance.console import InputError
-from stance.data.writing import is_as_written
 from stance.files import LOCK, PARTIAL, read_json
 from stance.runs.checkpoint import ANNOTATORS, LOG, RUN, RUN_FILES
 from stance.runs.record import BaseModelRecord, HardwareRecord, WorkRecord
 from stance.settings import mismatch
 from stance.studies.results import RunKeys
+from stance.tables.writing import is_as_written
 from stance.training.log import EpochLog
 
 STUDY, RESULT, PREDICTIONS = "study.json", "result.json", "predictions.jsonl"

@@ -8,7 +8,6 @@ from statistics import mode
 import numpy as np
 
 from stance.console import InputError, warn
-from stance.data.cleaning import Corpus
 from stance.numerics import defined
 from stance.paper.documents import Splits, vote_counts
 from stance.prediction.outcomes import bootstrap_groups
@@ -21,6 +20,7 @@ from stance.studies.folder import RunResult, StudyRecord, read_result
 from stance.studies.grid import MATCHED, Cell, Run
 from stance.studies.results import FailedRun, Results, ScoredRun, SearchedRun, build_results
 from stance.studies.tested import Tested, read_tested
+from stance.tables.corpus import Corpus
 from stance.training.words import fit_words
 
 

@@ -8,8 +8,6 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from stance.console import InputError, warn
-from stance.data.cleaning import Corpus
-from stance.data.formats.marks import text_mark
 from stance.files import read_json
 from stance.model.hub import is_local
 from stance.paper.documents import Splits, digest
@@ -17,6 +15,8 @@ from stance.runs.checkpoint import RUN
 from stance.runs.record import texts_learnt
 from stance.settings import MAX_FOLDS, MODELS, Options, Settings, learns_annotators
 from stance.studies.results import RunKeys, RunName
+from stance.tables import text_mark
+from stance.tables.corpus import Corpus
 
 MATCHED = "baseline-matched"
 VARYING = ("model", "approach", "chunk", "seed", "lr")  # the settings that differ between a study's runs

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from stance.data.cleaning import Corpus
-from stance.data.formats.marks import CELL_CHARACTERS
-from stance.data.writing import write_for_review
 from stance.prediction.selection import entries_of
 from stance.studies.comparisons import Trial
+from stance.tables import CELL_CHARACTERS
+from stance.tables.corpus import Corpus
+from stance.tables.writing import write_for_review
 
 LEAST_ROWS = 200  # or a tenth of the documents, if that is more
 

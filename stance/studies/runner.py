@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stance.console import InputError, note
-from stance.data.cleaning import Corpus
-from stance.files import read_text, write_json, write_text
+from stance.files import write_json, write_text
 from stance.model.hardware import choose_hardware
 from stance.model.hub import hub_name, model_folder
 from stance.paper.documents import Splits, digest
@@ -25,6 +24,7 @@ from stance.settings import Settings
 from stance.studies.folder import BY_WORDS, PREDICTIONS, RESULT, RunResult, StudyRecord, drop_run, read_result
 from stance.studies.frozen import FrozenEncoder
 from stance.studies.grid import MATCHED, Run, run_to_match
+from stance.tables.corpus import Corpus
 from stance.text.sentences import Splitter
 from stance.training.batches import validation_steps
 from stance.training.distributed import ONE_PROCESS
@@ -136,5 +136,5 @@ def copy_run(twin: Path, folder: Path) -> RunResult:
     folder.mkdir(parents=True, exist_ok=True)
     for name in (PREDICTIONS, BY_WORDS, LOG, ANNOTATORS):
         if (twin / name).exists():
-            write_text(folder / name, read_text(twin / name, "utf-8"))
+            write_text(folder / name, (twin / name).read_text("utf-8"))
     return result

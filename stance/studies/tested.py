@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from stance.console import InputError, warn
-from stance.data.formats.reshaping import as_key
 from stance.files import read_json
 from stance.paper.documents import Document, Splits, vote_counts
 from stance.paper.scoring import Outcomes
@@ -25,6 +24,7 @@ from stance.settings import learns_annotators
 from stance.studies.comparisons import Trial
 from stance.studies.folder import BY_WORDS, PREDICTIONS, read_result
 from stance.studies.grid import Run
+from stance.tables import as_key
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stance.console import InputError, warn
-from stance.data.formats.rows import SKIPPED
-from stance.data.formats.suffixes import is_data_file
-from stance.data.loading import read_source
-from stance.files import read_text
 from stance.paper.documents import digest, squeeze
 from stance.settings import MAX_CHARACTERS, Settings
+from stance.tables import as_shown, plain
+from stance.tables.columns import usually
+from stance.tables.combining import parts_of_folder
+from stance.tables.formats import is_data_file, read_text
+from stance.tables.reading import Pairs, open_table
 from stance.text.chunker import Chunk, Measure, chunk_text
 from stance.text.sentences import Splitter
 
@@ -19,8 +20,8 @@ def named_texts(settings: Settings) -> list[tuple[str, str]]:
     name = str(settings.data)
     path = Path(name)
     if is_data_file(path) or path.is_dir():
-        rows = [row for row in read_source(settings).rows if row.no_vote != SKIPPED]
-        texts = list(dict.fromkeys((row.id or digest(row.query, squeeze(row.text)), row.text) for row in rows))
+        parts = [part.data for part in parts_of_folder(settings)] if path.is_dir() else [path]
+        texts = list(dict.fromkeys(named for part in parts for named in texts_by_id(part, settings)))
     else:
         texts = [(name, read_text(path, settings.encoding))]
     usable = [(name, text) for name, text in texts if text.strip() and len(text) <= MAX_CHARACTERS]
@@ -29,6 +30,15 @@ def named_texts(settings: Settings) -> list[tuple[str, str]]:
     if len(usable) < len(texts):
         warn(f"{len(texts) - len(usable):,} documents are empty or over {MAX_CHARACTERS:,} characters: left out")
     return usable
+
+
+def texts_by_id(data: object, settings: Settings) -> Iterator[tuple[str, str]]:
+    table = open_table(data, settings, whole=True)
+    pairs = Pairs(table, settings)
+    ids = pairs.roles.get("id") or usually("id", dict(enumerate(map(plain, table.header))))
+    for line in pairs.table.lines:
+        query, text = pairs.query_and_text(line.cells)
+        yield (as_shown(line.cells[ids[0]]) if ids else "") or digest(query, squeeze(text)), text
 
 
 def count_words(text: str) -> int:

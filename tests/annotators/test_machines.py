@@ -9,11 +9,10 @@ import pytest
 
 import stance
 from stance.console import InputError
-from stance.data.formats.memory import table_from_memory
-from stance.data.loading import load_corpus
 from stance.paper.documents import split_documents
 from stance.runs.teacher import with_teacher
 from stance.settings import IN_MEMORY, Settings
+from stance.tables.corpus import load_corpus
 from stance.training import loop
 from stance.training.plan import taught
 from tests.helpers import CUES, read_csv, tiny_flags, tiny_rows, write_jsonl
@@ -81,10 +80,7 @@ def test_adding_a_machine_changes_nothing_about_people(layout):
     before, after = stance.audit(without), stance.audit(given, machines="gpt")
     assert [key for key in before if before[key] != after[key] and key not in ("rows", "dropped")] == ["ignored_votes"]
     assert (after["machines"]["gpt"]["votes"], after["machines"]["gpt"]["other_answers"]) == (48, 1)
-    corpora = [
-        load_corpus(Settings(data=IN_MEMORY, machines=names), table_from_memory(rows))
-        for rows, names in [(without, None), (given, ["gpt"])]
-    ]
+    corpora = [load_corpus(Settings(data=rows, machines=names)) for rows, names in [(without, None), (given, ["gpt"])]]
     assert (
         corpora[0].fingerprint == corpora[1].fingerprint
         and len({d.id for d in corpora[1].taught} - {d.id for d in corpora[1].documents}) == 9
@@ -161,7 +157,7 @@ def test_a_student_has_seen_what_its_teacher_saw_and_is_not_taught_what_it_is_te
     assert [row["seen"] for row in stance.label(student, tiny_rows(60))] == marked
 
     settings = Settings(data=IN_MEMORY, teacher="taught.csv")
-    corpus = with_teacher(load_corpus(settings, table_from_memory(people)), settings)
+    corpus = with_teacher(load_corpus(Settings(data=people)), settings)
     splits = split_documents(corpus.documents, 0, "text")
     texts = {document.text for document in taught(splits, corpus.taught, settings)}
     assert 60 < len(texts) < 80 and not texts & {document.text for document in splits["val"] + splits["test"]}

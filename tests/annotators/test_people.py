@@ -7,8 +7,8 @@ import pytest
 import stance
 from stance.annotators import ballots_of
 from stance.annotators.people import group_leans
-from stance.data.loading import load_corpus
 from stance.settings import Settings
+from stance.tables.corpus import load_corpus
 from tests.helpers import write_jsonl
 
 LABELS = ["a", "b", "c"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.data.writing import write_rows
+from stance.tables.writing import write_rows
 from tests.helpers import CUES, assert_holds, tiny_rows
 
 

@@ -13,10 +13,10 @@ import pytest
 
 import stance
 from stance.console import InputError
-from stance.data.formats.marks import CELL_CHARACTERS, text_mark
-from stance.data.loading import load_corpus
-from stance.data.writing import write_rows
 from stance.settings import Settings
+from stance.tables import CELL_CHARACTERS, text_mark
+from stance.tables.corpus import load_corpus
+from stance.tables.writing import write_rows
 from tests.helpers import CUES, assert_holds, read_csv, tiny_flags, tiny_rows, write_jsonl
 
 WARNS = partial(pytest.warns, stance.InputWarning)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import stance
-from stance.data.writing import as_cell
 from stance.paper.documents import Document
 from stance.prediction.outcomes import bootstrap_groups
+from stance.tables.writing import as_cell
 from tests.helpers import (
     INPUTS,
     read_csv,

@@ -7,11 +7,11 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import stance
-from stance.data.folds import fold_by_mark
-from stance.data.sample import sample_rows
 from stance.model.bert import Bert
 from stance.model.hub import MODEL_FILES, model_folder
 from stance.prediction.classifier import predictor_of
+from stance.tables.folds import fold_by_mark
+from stance.tables.named_sets import sample_records
 from tests.helpers import edit_json, tiny_rows
 
 OPTIONS = {
@@ -60,7 +60,10 @@ def with_shuffled_ids(base, folder):
 
 def test_predictions_do_not_depend_on_how_a_real_vocabulary_is_numbered(tmp_path):
     """Each fold has words that no other has."""
-    rows = [{"query": r.query, "text": r.text[-120:], "votes": [v.label for v in r.votes]} for r in sample_rows()[:45]]
+    rows = [
+        {"query": r["query"], "text": r["text"][-120:], "votes": list(r["votes"].values())}
+        for r in list(sample_records())[:45]
+    ]
     pairs, found = [(row["query"], row["text"]) for row in rows], []
     for out, model in {"a": "minilm", "b": with_shuffled_ids(model_folder("minilm"), tmp_path / "shuffled")}.items():
         predictions = stance.train(rows, out, model=model, words=False, chunk=False, **OPTIONS).predict_many(pairs)

@@ -1,1 +1,0 @@
-"""Rows -> documents: cleaning, splits, the named sets and the sample. Nothing here imports torch."""
