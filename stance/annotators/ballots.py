@@ -58,7 +58,7 @@ class Ballots:
 
 def ballots_of(documents: list[Document], labels: list[str]) -> Ballots:
     """The ids 7 and 7.0 are one annotator. Numbers come first, by their value."""
-    votes = [vote for document in documents for vote in document.votes]
+    counts, votes = vote_counts(documents, labels), [vote for document in documents for vote in document.votes]
     name_of = {voter: re.sub(r"^(-?\d+)\.0+$", r"\1", voter) for voter in {vote.voter for vote in votes}}
     names = sorted(set(name_of.values()) - {""}, key=lambda name: (len(name) if name.isdecimal() else np.inf, name))
     place, column = ({name: number for number, name in enumerate(own)} for own in ([*names, ""], labels))
@@ -67,7 +67,7 @@ def ballots_of(documents: list[Document], labels: list[str]) -> Ballots:
         np.fromiter((place[name_of[vote.voter]] for vote in votes), int),
         np.fromiter((column[vote.label] for vote in votes), int),
         names,
-        vote_counts(documents, labels),
+        counts,
     )
 
 
