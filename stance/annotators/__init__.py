@@ -21,7 +21,7 @@ from stance.annotators.ballots import (
     scale_of,
 )
 from stance.console import warn
-from stance.paper.documents import Splits
+from stance.paper.documents import Document, Splits
 from stance.tables.corpus import WORDS_PER_TOKEN, Corpus
 
 __all__ = ["Ballots", "ballots_of", "commonest_labels", "in_reading_order", "rating_scorer", "scale_of"]
@@ -65,6 +65,20 @@ def summary_of(corpus: Corpus, counts: np.ndarray, splits: Splits, max_length: i
             f"--max-length {max_length} allows one; the first is {too_long[0].where}. Training refuses those"
         )
     return found
+
+
+def disputed_rows(corpus: Corpus) -> list[dict[str, Any]]:
+    """Those on which the coding page's coders disagree, and then the others on which they left a note."""
+    notes: dict[Document, dict[str, str]] = {}
+    for entry in corpus.entries:
+        coder, note = corpus.notes.get((entry.file, entry.line), ("", ""))
+        notes.setdefault(entry.document, {}).update({coder: note} if note else {})
+    rows = []
+    for document in sorted(notes, key=lambda document: -len(set(document.labels))):
+        if len(set(document.labels)) > 1 or notes[document]:
+            votes = {vote.voter: vote.label for vote in document.votes}
+            rows.append({"query": document.query, "text": document.text, "votes": votes, "notes": notes[document]})
+    return rows
 
 
 def warn_of_doubtful_agreement(found: Audit, votes: np.ndarray, corpus: Corpus) -> None:

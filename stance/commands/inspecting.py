@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from stance.annotators import ballots_of, summary_of
+from stance.annotators import ballots_of, disputed_rows, summary_of
 from stance.annotators.machines import machine_records
 from stance.annotators.people import annotator_records, dawid_skene, group_records, least_certain
 from stance.commands import Result, titled
@@ -15,7 +15,7 @@ from stance.model.hub import model_folder
 from stance.paper.documents import Document, split_documents
 from stance.reports.blocks import Sentence, as_html, as_text
 from stance.reports.predictions import chunk_blocks
-from stance.reports.votes import audit_blocks, disputed_blocks
+from stance.reports.votes import MOST_ROWS, audit_blocks, coder_blocks, disputed_blocks
 from stance.runs.presets import sample_preset
 from stance.settings import Options, Settings, overridden
 from stance.tables.combining import read_groups
@@ -55,6 +55,8 @@ def audit(given: Options) -> Result:
         found["annotators_without_group"] = [name for name in ballots.names if name not in group_of]
     if flags.machines and corpus.documents:
         found["machines"], found["machine_control"] = machine_records(corpus, ballots, flags.epsilon)
+    if corpus.notes:
+        found["disputed"] = disputed_rows(corpus)
 
     ranked = least_certain(corpus.documents, corpus.labels, consensus) if consensus and (review or report) else []
     if review:
@@ -62,8 +64,11 @@ def audit(given: Options) -> Result:
     blocks = audit_blocks(found, flags.max_length, flags.group_by)
     if report:
         notice = Sentence(None if flags.source else f"Note: {NOTICE}.", "warning")
-        write_text(report, as_html(titled("Audit", flags.source), [notice, *blocks, *disputed_blocks(ranked)]))
+        quotes = coder_blocks(found["disputed"], len(corpus.entries)) if corpus.notes else disputed_blocks(ranked)
+        write_text(report, as_html(titled("Audit", flags.source), [notice, *blocks, *quotes]))
         note(f"wrote {report}")
+    if corpus.notes:
+        blocks += coder_blocks(found["disputed"], MOST_ROWS)
     return Result(found, lambda: f"{describe_columns(corpus.columns)}\n\n{as_text(blocks)}")
 
 

@@ -140,6 +140,17 @@ def verdict(machine: Audit, found: Audit) -> str:
     return words + (" The test is meant for three people or more." if machine["people"] < 3 else "")
 
 
+def coder_blocks(rows: list[Audit], most: int) -> list[Block]:
+    """The rows that the coding page's coders should talk over."""
+    more = f" These are the first {most}; --report and --json have all." if len(rows) > most else ""
+    blocks: list[Block] = [Heading("Disputes and notes"), Sentence(f"Rows with either: {len(rows):,}.{more}")]
+    for row in rows[:most]:
+        title = "; ".join(f"{coder}: {label}" for coder, label in row["votes"].items()) or "no vote"
+        notes = [f"{coder} notes: {note}" for coder, note in row["notes"].items()]
+        blocks.append(Quote(title, "\n".join([row["query"], shortened(row["text"], MOST_CHARACTERS), *notes]).strip()))
+    return blocks
+
+
 def disputed_blocks(disputed: list[tuple[Document, str, float]]) -> list[Block]:
     """Each document comes with its consensus, and that label's probability."""
     blocks: list[Block] = [

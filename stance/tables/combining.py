@@ -42,9 +42,9 @@ from stance.tables.formats import (
     table_of,
 )
 from stance.tables.options import called, known_names, named
-from stance.tables.sheets import is_sheet
+from stance.tables.sheets import VOTED_AT, is_sheet
 from stance.tables.votes import Row
-from stance.tables.writing import from_cell
+from stance.tables.writing import columns_of, from_cell
 
 MAX_GROUPS = 200
 # A shared task's test file has no votes.
@@ -138,6 +138,7 @@ def parts_of_folder(settings: Dataset) -> list[Part]:
 
     # Without a file for training, one that is called 'test' beside others is a person's, as in doccano.
     has_splits = all(map(splits_in, files)) or any("train" in splits_in(path) for path in files)
+    has_splits = has_splits and VOTED_AT not in columns_of(files[0])  # coders may be called Val and Dev
     chosen = [path for path in files if splits_in(path) or not has_splits]
     chosen = [path for path in chosen if path.suffix.lower() in TEXT_SUFFIXES] or chosen
     if unread := [path.name for path in files if path not in chosen]:

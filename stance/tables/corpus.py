@@ -21,6 +21,7 @@ WHO_VOTED = (
     "needs to know who voted. Give --annotator-column NAME or, "
     "if each column of votes is one person's, --columns-are-annotators"
 )
+Notes = dict[tuple[str, int | None], tuple[str, str]]  # from the coding page: file, line -> coder, note
 
 
 class Entry(NamedTuple):
@@ -46,6 +47,7 @@ class Corpus:
     taught: list[Document] = field(default_factory=list)
     other_answers: dict[str, int] = field(default_factory=dict)  # for each machine, those that are no label
     seen_by_teacher: frozenset[str] = frozenset()  # marks of texts
+    notes: Notes = field(default_factory=dict)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -83,7 +85,11 @@ def load_corpus(settings: Dataset, *, keep_unvoted: bool = False, optional: Coll
     rows = combining.rows_of_parts(parts, tables, [source.rows for source in sources]) if is_folder else sources[0].rows
     if settings.skip and "skip" not in optional:
         options.warn_of_idle_rules(tables, settings.skip)
-    del tables  # to free their memory
+    notes: Notes = {}
+    for part, table in zip(parts, tables, strict=True):
+        if sheets.VOTED_AT in table.header:
+            notes |= {(part.file, own.line.number): (own.coder, own.note) for own in sheets.answers_in(table)}
+    del tables, table  # to free their memory
 
     columns = {file: roles for source in sources for file, roles in source.columns.items()}
     if not keep_unvoted and not any(roles.keys() & {"votes", "counts"} for roles in columns.values()):
@@ -95,7 +101,7 @@ def load_corpus(settings: Dataset, *, keep_unvoted: bool = False, optional: Coll
     ignored = Counter[str]()
     if settings.map_labels or settings.several_choices or settings.machines or not all(s.is_plain for s in sources):
         rows, ignored = options.relabel(rows, settings, optional)
-    corpus = replace(clean(rows, settings.max_doc_words, keep_unvoted, ignored), columns=columns)
+    corpus = replace(clean(rows, settings.max_doc_words, keep_unvoted, ignored), columns=columns, notes=notes)
     if len(corpus.labels) > MAX_LABELS:
         raise InputError(
             f"{settings.source} has {len(corpus.labels):,} different labels and the limit is {MAX_LABELS:,}. "

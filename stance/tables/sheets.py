@@ -5,20 +5,22 @@ import re
 import shlex
 from collections import Counter
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from typing import NamedTuple
 
 from stance.console import InputError, listed, note
 from stance.paper.documents import digest
 from stance.settings import Reading
-from stance.tables import MAX_LABEL_CHARACTERS, Table, as_shown, plain, spell, spelling, text_mark
+from stance.tables import MAX_LABEL_CHARACTERS, Line, Table, as_shown, plain, spell, spelling, text_mark
 from stance.tables.columns import NUMBERED, ONE_VOTE, VOTE_LISTS, matching, names_of, usual_role
 from stance.tables.options import called, label_map, named
 from stance.tables.writing import from_cell
 
 KEY, CHOICES, DRAWN_BY, FRAME = "row", "choose_from", "drawn_by", "frame"
+CODER, NOTE, VOTED_AT = "coder", "note", "voted_at"  # which the coding page adds to a sheet that it saves
 SHEET_MARKS = "row drawnby"
 KEY_FORM = re.compile(r"row-([0-9a-f]{16})-(\d{1,9})(?:-([0-9a-f]{6}))?")  # release 1.2.0's lack the last part
+TIME = re.compile(r"[\d-]{10}T[\d:.]{12}Z")  # as the page writes it, so that times sort as text
 MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})  # as R and others write nothing
 NEARLY_ALL = 0.97  # the first coder may have corrected a few votes since a copy was made
 
@@ -47,6 +49,11 @@ def is_sheet(table: Table) -> bool:
     return all(matching(table, mark) for mark in SHEET_MARKS.split())
 
 
+def is_saved(table: Table) -> bool:
+    """By the coding page."""
+    return bool(called(table, VOTED_AT) and called(table, CODER)) and is_sheet(table)
+
+
 def cells_of(table: Table, name: str) -> list[str]:
     """Empty ones, where the column is gone."""
     columns = called(table, name)
@@ -65,10 +72,13 @@ def offered_labels(table: Table) -> set[str]:
 def as_drawn(table: Table) -> Table:
     """Without our apostrophes, and with nothing where R wrote NA, unless that is a label."""
     offered, texts = offered_labels(table), called(table, "text")
+    coders = called(table, CODER) if is_saved(table) else []
 
     def restored(column: int, cell: object) -> object:
         if not isinstance(cell, str):
             return cell
+        if column in coders:  # as a list of one, so that no name is taken for a list, or for nothing
+            return [from_cell(cell)]
         return "" if cell in MISSING and spell(cell) not in offered and column not in texts else from_cell(cell)
 
     return table.with_lines(line._replace(cells=[restored(*c) for c in enumerate(line.cells)]) for line in table.rows())
@@ -88,6 +98,8 @@ def as_plain_table(table: Table, settings: Reading) -> tuple[Table, Reading]:
     """The settings then name the columns of votes."""
     models = matching(table, "(stance)*(predicted|confidence|reason|seen)")
     table = as_drawn(table).hiding(models + matching(table, "row|choosefrom|drawnby|frame"))
+    if is_saved(table):
+        table = table.hiding(matching(table, "note|votedat"))
     check_texts(table)
     if settings.count_columns:
         return table, settings
@@ -153,15 +165,68 @@ def check_not_sorted_alone(table: Table, votes: list[int]) -> None:
             )
 
 
+class Answer(NamedTuple):
+    """One line of a sheet that the coding page saved."""
+
+    coder: str
+    key: str
+    vote1: str
+    note: str
+    voted_at: str
+    table: Table
+    line: Line
+
+
+def answers_in(table: Table) -> list[Answer]:
+    if not is_saved(table):
+        return []
+    sheet, signed = as_drawn(table), map(from_cell, cells_of(table, CODER))
+    columns = (cells_of(sheet, name) for name in (KEY, "vote1", NOTE, VOTED_AT))
+    return list(map(Answer, signed, *columns, repeat(table), table.lines))
+
+
+def merge_saves(tables: list[Table]) -> None:
+    """A coder's latest answer on a row moves to their first line for it, and their other lines for it are emptied."""
+    saves: dict[tuple[str, str], list[Answer]] = {}
+    names: dict[str, str] = {}  # 'Ann' and 'ann' are one coder, under the first of them
+    for answer in chain(*map(answers_in, tables)):
+        if answer.vote1 and not answer.coder:
+            raise InputError(f"{answer.line.where}: the {CODER} is missing. Fill in who voted")
+        saves.setdefault((names.setdefault(answer.coder.lower(), answer.coder), answer.key), []).append(answer)
+
+    repeated = set()
+    for (coder, _), answers in saves.items():
+        *earlier, latest = sorted(answers, key=lambda answer: (answer.vote1 != "", answer.voted_at))
+        for other in (answer for answer in earlier if answer.vote1):
+            repeated.add(coder)
+            times = {other.voted_at, latest.voted_at}
+            if spell(other.vote1) != spell(latest.vote1) and sum(bool(TIME.fullmatch(time)) for time in times) < 2:
+                raise InputError(
+                    f"{other.line.where} and {latest.line.where} have different votes of {coder!r}, and nothing shows "
+                    f"which is the later. Give one of the files or, if it is another person's, change its {CODER}"
+                )
+        for answer in answers:
+            cells = {"vote1": latest.vote1, NOTE: latest.note, VOTED_AT: latest.voted_at}
+            for name, cell in cells.items():
+                for column in called(answer.table, name):
+                    answer.line.cells[column] = cell if answer is answers[0] else ""
+            answer.line.cells[called(answer.table, CODER)[0]] = coder
+    if repeated:
+        note(f"there are several saves by {listed(sorted(repeated))}. A row counts once, with the latest vote")
+
+
 def each_vote_once(tables: list[Table], settings: Reading) -> list[Table]:
     """A second coder may add votes to a copy of the first one's sheet. The cells that were copied are emptied."""
-    tables = list(tables)
+    tables = [
+        table.with_lines(line._replace(cells=list(line.cells)) for line in table.rows()) if is_sheet(table) else table
+        for table in tables
+    ]
+    merge_saves(tables)
     # A coder is a column of one copy of a sheet: (table, copy, column). Copies may lie one under another in a table.
     votes: dict[tuple[int, int, int], dict[str, str]] = {}  # coder -> a row's key -> label
     cells = {}  # (table, copy, a row's key) -> its line's cells
     for place, table in enumerate(tables):
         if is_sheet(table):
-            tables[place] = table = table.with_lines(line._replace(cells=list(line.cells)) for line in table.rows())
             sheet, copies = as_drawn(table), Counter[str]()
             labels = {column: labels_under(sheet, column) for column in vote_columns(sheet, settings)}
             for row, key in enumerate(cells_of(sheet, KEY)):
@@ -173,8 +238,14 @@ def each_vote_once(tables: list[Table], settings: Reading) -> list[Table]:
     coders_of = Counter(coder[:2] for coder in votes)
     names = {coder: tables[coder[0]].header[coder[2]] for coder in votes}
 
+    def is_signed(coder: tuple[int, int, int]) -> bool:
+        """Whether the coding page has said whose votes these are."""
+        return names[coder] == "vote1" and is_saved(tables[coder[0]])
+
     def is_copy(coder: tuple[int, int, int], original: tuple[int, int, int]) -> bool:
         """Two people's own sheets may agree on many rows. A sheet with several coders' votes was put together."""
+        if is_signed(coder) and is_signed(original):
+            return False
         if coder[:2] == original[:2] or coders_of[coder[:2]] + coders_of[original[:2]] == 2:
             return coder[:2] != original[:2] and votes[coder] == votes[original]
         same = len(votes[coder].items() & votes[original].items())
