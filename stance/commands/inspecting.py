@@ -18,9 +18,9 @@ from stance.reports.predictions import chunk_blocks
 from stance.reports.votes import MOST_ROWS, audit_blocks, coder_blocks, disputed_blocks
 from stance.runs.presets import sample_preset
 from stance.settings import Options, Settings, overridden
-from stance.tables.combining import read_groups
 from stance.tables.corpus import WHO_VOTED, describe_columns, load_corpus, why_untrainable
 from stance.tables.named_sets import NOTICE
+from stance.tables.options import read_groups
 from stance.tables.writing import columns_of, output_file, write_for_review
 from stance.text.chunker import Measure
 from stance.text.preview import chunk_texts, count_words, named_texts

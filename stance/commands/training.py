@@ -17,7 +17,7 @@ from stance.runs.teacher import with_teacher
 from stance.settings import Options, Settings
 from stance.tables.corpus import WHO_VOTED, Corpus, describe, why_untrainable
 from stance.tables.folds import cross_fit_splits, fold_splits
-from stance.tables.reading import is_named_set
+from stance.tables.rows import is_named_set
 from stance.training.distributed import join_ranks
 
 TRAINING = threading.RLock()  # dropout draws from the process's one generator, so threads train in turn

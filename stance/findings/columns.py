@@ -15,8 +15,7 @@ from stance.console import listed
 from stance.findings.dates import read_dates
 from stance.paper.documents import squeeze
 from stance.tables import Table, as_key, as_text, id_order
-from stance.tables.columns import names_of
-from stance.tables.options import called
+from stance.tables.columns import called, names_of
 from stance.tables.sheets import MISSING
 from stance.tables.votes import decoded
 from stance.tables.writing import from_cell

@@ -16,9 +16,9 @@ from stance.findings.labelled import encoding_of, labelling_options, our_columns
 from stance.paper.documents import digest
 from stance.settings import Reading
 from stance.tables import BLANK, NO_MATCH, Table, as_label, as_shown, spell, spelling
-from stance.tables.columns import names_of, refuse, usual_role
+from stance.tables.columns import called, flagged_names, named, names_of, refuse, usual_role
 from stance.tables.formats import REPEATED_HEADER
-from stance.tables.options import called, fits, flagged_names, named, split_pattern
+from stance.tables.options import fits, split_pattern
 from stance.tables.platforms import joined_pieces
 from stance.tables.reading import Pairs, open_table
 from stance.tables.sheets import MISSING, is_sheet

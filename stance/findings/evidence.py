@@ -15,8 +15,7 @@ from stance.findings.opening import Opened
 from stance.findings.votes import Votes
 from stance.scoring.sampling import Sample
 from stance.tables import as_label
-from stance.tables.columns import names_of
-from stance.tables.options import called
+from stance.tables.columns import called, names_of
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from stance.findings.columns import as_name, as_written, crossed, parse_term
 from stance.findings.corpus import CorpusRows
 from stance.paper.documents import digest
 from stance.tables import SKIPPED, Table
-from stance.tables.columns import names_of
-from stance.tables.options import called, split_pattern
+from stance.tables.columns import called, names_of
+from stance.tables.options import split_pattern
 from stance.tables.sheets import row_key
 from stance.tables.votes import decoded
 from stance.tables.writing import from_cell

@@ -18,8 +18,8 @@ from stance.scoring.prevalence import rows_in
 from stance.scoring.sampling import Sample
 from stance.settings import MAX_LABELS, Reading
 from stance.tables import MAX_LABEL_CHARACTERS, plain, spell
-from stance.tables.columns import usual_role
-from stance.tables.options import called, flagged_names, label_map
+from stance.tables.columns import called, flagged_names, usual_role
+from stance.tables.options import label_map
 from stance.tables.reading import open_table
 
 TABLE_FOLDS = 20

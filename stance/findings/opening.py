@@ -19,8 +19,8 @@ from stance.findings.sheets import Sheet, read_sheets
 from stance.findings.votes import Votes, own_query_source, sheet_votes, vote_sources
 from stance.settings import Reading
 from stance.tables import check_not_rounded
-from stance.tables.columns import names_of, refuse
-from stance.tables.options import called, named, split_pattern
+from stance.tables.columns import called, named, names_of, refuse
+from stance.tables.options import split_pattern
 from stance.tables.sheets import MISSING
 
 UNDECODABLE = "wrong-encoding"

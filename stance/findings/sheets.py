@@ -12,8 +12,8 @@ from stance.findings.frames import Frame, read_frame
 from stance.findings.labelled import encoding_of
 from stance.settings import Reading
 from stance.tables import CELL_CHARACTERS, Table, as_text, plain, text_mark
+from stance.tables.columns import called, known_names
 from stance.tables.formats import memory_table, table_of
-from stance.tables.options import called, known_names
 from stance.tables.sheets import CHOICES, DRAWN_BY, FRAME, KEY, MISSING, Key, cells_of, each_vote_once, key_in
 from stance.tables.votes import as_list
 

@@ -12,9 +12,23 @@ from stance.findings.corpus import CorpusRows, Layout, has_added_query
 from stance.findings.sheets import Sheet
 from stance.settings import Reading
 from stance.tables import Line, Table, as_label, plain, spell
-from stance.tables.columns import NUMBERED, ONE_VOTE, VOTE_LISTS, names_of, refuse, usual_role, usually
-from stance.tables.options import called, flagged_names, named, relabel, set_machines_apart, widened
-from stance.tables.reading import Source, platform_of, read_rows
+from stance.tables.columns import (
+    NUMBERED,
+    ONE_VOTE,
+    VOTE_LISTS,
+    called,
+    flagged_names,
+    named,
+    names_of,
+    refuse,
+    usual_role,
+    usually,
+    widened,
+)
+from stance.tables.options import relabel, set_machines_apart
+from stance.tables.platforms import platform_of
+from stance.tables.reading import read_rows
+from stance.tables.rows import Source
 from stance.tables.sheets import CHOICES, MISSING, as_plain_table, cells_of, vote_columns
 from stance.tables.votes import TICK
 from stance.tables.writing import from_cell
@@ -40,7 +54,7 @@ def votes_in(table: Table, labels: list[str] | None, settings: Reading) -> Votes
         ignore_columns=None,
         join=None,
     )
-    source = read_rows(table, own) if lines else Source([], {})
+    source = read_rows(table, own) if lines else Source([], {}, {})
     voted = {row.line for row in set_machines_apart(source.rows, own.machines or []) if row.votes}
     known, found = set(map(as_label, labels or [])), {}
     for row in relabel(source.rows, own)[0]:

@@ -16,7 +16,7 @@ from stance.paper.documents import Document, Splits, digest, vote_counts
 from stance.scoring.blending import Blend
 from stance.settings import IN_MEMORY, SPLITS, Compute, Method, Recipe, Settings, dashed, mismatch, names_in, overridden
 from stance.tables.corpus import Corpus
-from stance.tables.reading import is_named_set
+from stance.tables.rows import is_named_set
 from stance.training.log import EpochLog
 
 # Work has the oldest format whose releases would not misread it. Format 2 has settings beyond the paper's, or segment

@@ -1,8 +1,8 @@
 """Files and frames -> rows -> documents; and the files that we write.
 
-Data of any kind becomes a Table. `columns` finds what each column holds, `reading` takes each line's query, text and
-votes, and `corpus` merges those into documents. A plain JSON Lines file needs no more than these and this module, which
-has the Table itself, what a cell means, and JSON Lines.
+Data of any kind becomes a Table, each of its lines a Row (`rows`), and those are merged into documents (`corpus`).
+A plain JSON Lines file needs no more than these two and this module: the Table, what a cell means, and JSON Lines.
+Other data goes through `reading`, which has the other modules open it and find out what each column holds.
 """
 
 import codecs
@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stance.console import InputError, listed
-from stance.paper.documents import digest, squeeze
+from stance.paper.documents import Vote, digest, squeeze
 
 BLANK, SKIPPED, CONTROL_QUESTION, NO_MATCH = "blank", "skipped", "control", "not-in-joined-table"
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -71,6 +71,22 @@ class Table:
 
     def hiding(self, columns: Iterable[int]) -> "Table":
         return replace(self, hidden=self.hidden.union(columns))
+
+
+class Row(NamedTuple):
+    """Every layout becomes these, so that each cleaning rule exists once."""
+
+    id: str
+    query: str
+    text: str
+    votes: tuple[Vote, ...]
+    split: str | None = None
+    where: str = ""  # file and line, for messages
+    no_vote: str = ""  # why it does not count: rejected on the platform, a control question, skipped, ...
+    line: int | None = None
+    file: str = ""  # its name, where the data is a folder
+    has_title_alone: bool = False
+    answers: tuple[Vote, ...] = ()  # machines' votes, once they are set apart from people's
 
 
 def plain(name: str) -> str:

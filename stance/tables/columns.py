@@ -1,14 +1,15 @@
 """Which column holds what. A table that could be read two ways is refused, with the flag that settles it."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from operator import eq
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from stance.console import InputError, listed
-from stance.settings import dashed
-from stance.tables import Roles, Table, plain
-from stance.tables.votes import same_votes
+from stance.settings import Reading, dashed
+from stance.tables import Line, Roles, Table, plain
+from stance.tables.votes import decoded, same_votes
 
 # For each role, its usual names, in ranks. The first rank with a match decides; two matches in it are ambiguous.
 NAMES = {
@@ -37,10 +38,10 @@ Readings = list[list[int]]  # the ways to fill a role, each with one or more col
 
 
 def find_columns(
-    table: Table, flagged: Roles, wanted: list[str], readings_of: Callable[[Table, str, Names, Roles], Readings]
+    table: Table, flagged: Roles, wanted: Iterable[str], readings_of: Callable[[Table, str, Names, Roles], Readings]
 ) -> Roles:
     """The flagged columns, and those that `readings_of` finds for each other role that is wanted."""
-    roles, taken = dict(flagged), table.hidden.union(*(flagged[role] for role in flagged.keys() & SETTINGS))
+    roles, taken = dict(flagged), table.hidden.union(*flagged.values())
     names = {i: plain(name) for i, name in enumerate(table.header) if i not in taken and not is_copy(table, i)}
     for role in wanted:
         if role in roles or (role == "votes" and "counts" in roles):
@@ -121,3 +122,91 @@ def refuse(table: Table, problem: str, role: str, more: str = "") -> NoReturn:
         way_out = f"Name the right one with {dashed(SETTINGS[role])}"
     way_out = {"ignored": "Check --ignore-columns", "skip": "Check --skip"}.get(role, way_out)
     raise InputError(f"{table.name}: {problem}. Its columns are {listed(names_of(table), width=400)}. {way_out}{more}")
+
+
+def named(table: Table, names: Sequence[str], role: str, required: bool = True) -> list[int]:
+    """The columns that a flag names, as 'a b' or as 'a,b'."""
+    takes_several = role in ("votes", "counts", "ignored")
+    columns = []
+    for name in names:
+        same = called(table, name)
+        if not same and takes_several and "," in name:
+            same = named(table, list(filter(None, name.split(","))), role, required)
+        if not same and required:
+            refuse(table, f"there is no column {name!r}", role)
+        if role != "ignored":
+            same = [column for column in same if column not in table.hidden] or same
+        if not takes_several:
+            same = [column for column in same if not is_copy(table, column)] or same
+            if len(same) > 1:
+                refuse(table, f"{name!r} could be any of the columns {listed(names_of(table, same))}", "")
+        columns += same
+    return columns
+
+
+def called(table: Table, name: str) -> list[int]:
+    """By its exact name; else in any case and spacing, and with or without a platform's prefix."""
+    for header in (table.header, names_of(table)):
+        if exact := [column for column, other in enumerate(header) if other == name.strip()]:
+            return exact
+    for form in (r"(answer\.)?{0}", r"answer\.{0}\.labels?|(other\.|output:|input:){0}"):
+        pattern = form.format(re.escape(plain(name)))
+        if alike := [column for column, other in enumerate(table.header) if re.fullmatch(pattern, plain(other))]:
+            return alike
+    return []
+
+
+def flagged_names(settings: Reading, role: str) -> Any:
+    value = settings.text_columns if role == "text" and settings.text_columns else getattr(settings, SETTINGS[role])
+    return [value] if isinstance(value, str) else value or []
+
+
+def known_names(settings: Reading) -> set[str]:
+    """Those that the flags say a header has."""
+    return {plain(part) for role in SETTINGS for name in flagged_names(settings, role) for part in name.split(",")}
+
+
+def flagged_roles(table: Table, settings: Reading, optional: Collection[str]) -> tuple[Table, Roles]:
+    """The table, with any fields that the flags name as further columns; and the columns that they name."""
+    roles = {}
+    for role, setting in SETTINGS.items():
+        names = flagged_names(settings, role)
+        table = with_fields(table, names)
+        columns = named(table, names, role, required=setting not in optional)
+        if columns and (role != "text" or len(columns) == len(names)):  # a part of a text is not that text
+            roles[role] = columns
+    taken = sum(roles.values(), [])
+    if len(taken) > len(set(taken)):
+        raise InputError(f"{table.name}: the column flags name one column twice")
+    return table, roles
+
+
+def widened(table: Table, header: list[str], more: Callable[[Line], Iterable[Any]]) -> Table:
+    """With further columns on its right, whose cells `more` makes of each line."""
+
+    def wider(line: Line) -> Line:
+        return line._replace(cells=[*line.cells, *more(line)], length=0)
+
+    return replace(table, header=table.header + header, rows=lambda: map(wider, table.rows()))
+
+
+def with_fields(table: Table, names: Iterable[str]) -> Table:
+    """A column for each name such as 'example.premise': that field of the objects in the column 'example'."""
+    for name in names:
+        outer, _, field = name.rpartition(".")
+        if outer and not called(table, name):
+            table = with_fields(table, [outer])
+            for column in called(table, outer)[:1]:
+                table = with_field(table, column, field, name)
+    return table
+
+
+def with_field(table: Table, column: int, field: str, name: str) -> Table:
+    if not any(field in as_object(cell) for cell in table.column(column)):
+        return table
+    return widened(table, [name], lambda line: [as_object(line.cells[column]).get(field)])
+
+
+def as_object(cell: object) -> dict[str, Any]:
+    cell = decoded(cell)
+    return cell if isinstance(cell, dict) else {}

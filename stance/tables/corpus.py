@@ -1,6 +1,5 @@
 """Data -> rows -> documents (paper, section 3.1). Duplicates are merged, and whatever is left out is counted."""
 
-import os
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -10,10 +9,11 @@ from typing import NamedTuple
 from stance.console import InputError, counted, listed, warn
 from stance.paper.documents import Document, Splits, Vote, digest, squeeze
 from stance.settings import MAX_CHARACTERS, MAX_LABELS, SPLITS, Dataset
-from stance.tables import CONTROL_QUESTION, SKIPPED, Columns, combining, id_order, options, sheets
+from stance.tables import CONTROL_QUESTION, SKIPPED, Columns, Row, id_order, options
 from stance.tables.columns import OR_COUNTS
-from stance.tables.reading import is_named_set, open_table, read_rows
-from stance.tables.votes import TICK, Row
+from stance.tables.reading import read_source
+from stance.tables.rows import Notes, plain_source
+from stance.tables.votes import TICK
 
 BROKEN_LINK = {"link-broken", "link-not-working"}
 WORDS_PER_TOKEN = 0.75  # English prose in a BERT or RoBERTa vocabulary, roughly
@@ -21,7 +21,6 @@ WHO_VOTED = (
     "needs to know who voted. Give --annotator-column NAME or, "
     "if each column of votes is one person's, --columns-are-annotators"
 )
-Notes = dict[tuple[str, int | None], tuple[str, str]]  # from the coding page: file, line -> coder, note
 
 
 class Entry(NamedTuple):
@@ -73,33 +72,15 @@ class Corpus:
 
 def load_corpus(settings: Dataset, *, keep_unvoted: bool = False, optional: Collection[str] = ()) -> Corpus:
     """The settings in `optional` apply only where they fit."""
-    is_folder = isinstance(settings.data, str) and os.path.isdir(settings.data) and not is_named_set(settings.data)
-    parts = combining.parts_of_folder(settings) if is_folder else [combining.Part(settings.data)]
-    tables = [open_table(part.data, settings, whole=True) for part in parts]
-    if is_folder:
-        tables = sheets.each_vote_once(tables, settings)
-    sources = [
-        read_rows(table, settings, [*optional, *part.optional], part.voter)
-        for part, table in zip(parts, tables, strict=True)
-    ]
-    rows = combining.rows_of_parts(parts, tables, [source.rows for source in sources]) if is_folder else sources[0].rows
-    if settings.skip and "skip" not in optional:
-        options.warn_of_idle_rules(tables, settings.skip)
-    notes: Notes = {}
-    for part, table in zip(parts, tables, strict=True):
-        if sheets.VOTED_AT in table.header:
-            notes |= {(part.file, own.line.number): (own.coder, own.note) for own in sheets.answers_in(table)}
-    del tables, table  # to free their memory
-
-    columns = {file: roles for source in sources for file, roles in source.columns.items()}
+    source, ignored = plain_source(settings), Counter[str]()
+    rows, columns, notes = source or read_source(settings, optional)
     if not keep_unvoted and not any(roles.keys() & {"votes", "counts"} for roles in columns.values()):
         file, roles = next(iter(columns.items()))
         raise InputError(
             f"{file}: found no column of votes among {listed(sum(roles.values(), []), width=400)}. Name them with "
             f"--vote-columns{OR_COUNTS}; if they are in another table, give that as the data, and this as --join FILE"
         )
-    ignored = Counter[str]()
-    if settings.map_labels or settings.several_choices or settings.machines or not all(s.is_plain for s in sources):
+    if not source:
         rows, ignored = options.relabel(rows, settings, optional)
     corpus = replace(clean(rows, settings.max_doc_words, keep_unvoted, ignored), columns=columns, notes=notes)
     if len(corpus.labels) > MAX_LABELS:

@@ -35,7 +35,7 @@ from stance.tables import (
 )
 from stance.tables.columns import NUMBERED, ONE_VOTE, VOTE_LISTS, usual_role
 
-REPEATED_HEADER = "repeated-header"
+REPEATED_HEADER = "repeated-header"  # of files that were joined end to end
 HEADER_WITHIN = 50  # lines
 MAX_UNPACKED_BYTES = 500_000_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -118,32 +118,7 @@ def table_of(data: Any, encoding: str, known: set[str], field: str | None = None
         return record_table(str(path), json_records(str(path), lines, known, field))
     if field:
         raise InputError(f"--records is for JSON, and {path} is a table. Leave it out")
-    if kind_of(path) in ARTICLE_SUFFIXES:
-        check_is_one_article(path, "".join(islice(lines(), 2000)))
     return csv_table(str(path), lines, known)
-
-
-def streamed(table: Table) -> Table:
-    """Empty lines at the end of a file hold no row's place. Two rows that add up to one are warned of, once."""
-    width, looks_for_breaks = len(table.header), True
-
-    def rows() -> Iterator[Line]:
-        nonlocal looks_for_breaks
-        waiting, before = [], Line(0, "", [], BLANK)
-        for line in table.rows():
-            is_whole = (before.length or width) + (line.length or width) == width + 1 > 2
-            if is_whole and looks_for_breaks and not (before.reason or line.reason):
-                warn(
-                    f"{before.where} and the next line look like one row, broken by a line break or a bare carriage "
-                    "return. They are read as two, as any others are. Put quotes around such a text"
-                )
-                looks_for_breaks = False
-            waiting.append(before := line)
-            if line.reason != BLANK:
-                yield from waiting
-                waiting.clear()
-
-    return replace(table, rows=rows)
 
 
 def is_known(name: str, known: set[str]) -> bool:
@@ -216,30 +191,27 @@ def tsv_dialect(lines: Iterator[str]) -> dict[str, Any]:
 def grid_table(name: str, records: Callable[[], Iterator[tuple[int, list[str]]]], delimiter: str = ",") -> Table:
     """Rows of text with their numbers, of which the first is the header."""
     header = [cell.strip() for cell in next(records())[1]]
-    width, names = len(header), list(map(plain, header))
+    width, names = len(header), [name.lower() for name in header]
 
     def rows() -> Iterator[Line]:
         for number, given in islice(records(), 1, None):
             cells: list[Any] = list(map(str.strip, given))
-            where, reason, problem, length = f"{name} line {number}", "", "", len(cells)
-            if not any(cells):
-                reason = BLANK
-            elif any(cells[width:]):
-                reason, cells[width - 1] = "too-many-cells", delimiter.join(given[width - 1 :])  # nothing is lost
-                problem = (
-                    f"{where} has {length} cells and the header has {width}. Quote a text that holds {delimiter!r}"
-                )
-            elif length == width and cells[-1].lower() == header[-1].lower() and all(map(is_named, cells, names)):
-                reason = REPEATED_HEADER  # of files that were joined end to end
-            yield Line(
-                number, where, cells[:width] + [None] * (width - length), reason, problem, length * (length < width)
-            )
+            where, reason, problem, length = f"{name} line {number}", "", "", 0
+            if len(cells) < width:
+                cells, length = cells + [None] * (width - len(cells)), len(cells)
+            elif len(cells) > width:
+                if any(cells[width:]):
+                    reason, cells[width - 1] = "too-many-cells", delimiter.join(given[width - 1 :])  # nothing is lost
+                    problem = (
+                        f"{where} has {len(cells)} cells and the header has {width}. "
+                        f"Put quotes around a text that holds {delimiter!r}"
+                    )
+                del cells[width:]
+            elif cells[-1].lower() == names[-1]:  # rules out nearly every row
+                reason = REPEATED_HEADER if [cell.lstrip("\ufeff").lower() for cell in cells] == names else ""
+            yield Line(number, where, cells, reason if any(cells) else BLANK, problem, length)
 
     return without_further_headers(Table(name, header, rows))
-
-
-def is_named(cell: str, name: str) -> bool:
-    return plain(cell[:200]) == name
 
 
 def without_further_headers(table: Table) -> Table:
@@ -313,14 +285,6 @@ def records_within(records: Lines, field: str, name: str) -> Iterator[Line]:
         raise InputError(f"--records: no record of {name} has a list {field!r}")
 
 
-def check_is_one_article(path: Path, text: str) -> None:
-    if len(re.findall(r"(?m)^ *(\d+ of \d+ DOCUMENTS|End of Document) *$", text)) > 1:
-        raise InputError(
-            f"{path} is a Nexis download of many articles. Save each article as a .txt file, or make a CSV of them, "
-            "as R's LexisNexisTools does"
-        )
-
-
 def memory_table(data: Any, field: str | None = None) -> Table:
     """A DataFrame is read as its CSV would be, and mappings as JSON Lines are."""
     if hasattr(data, "itertuples"):
@@ -349,9 +313,10 @@ def frame_table(frame: Any, name: str) -> Table:
 
     def rows() -> Iterator[Line]:
         for place, values in enumerate(frame.itertuples(index=False, name=None)):
-            cells = [value.strip() if isinstance(value, str) else value for value in map(as_json, values)]
+            cells: list[Any] = [value.strip() if isinstance(value, str) else value for value in map(as_json, values)]
             is_blank = all(cell in (None, "") for cell in cells)
-            yield Line(place + 1, f"{name}[{place}]", [None] * len(cells) if is_blank else cells, BLANK * is_blank)
+            cells, reason = ([None] * len(cells), BLANK) if is_blank else (cells, "")
+            yield Line(place + 1, f"{name}[{place}]", cells, reason)
 
     return without_further_headers(Table(name, [str(column).strip() for column in frame.columns], rows))
 

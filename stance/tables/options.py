@@ -1,115 +1,45 @@
 """What the flags do to a table and to its votes, and the warnings that name a flag which is probably missing."""
 
+import glob
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stance.console import InputError, listed, warn
 from stance.paper.documents import Document, Vote, digest, squeeze
 from stance.settings import MAX_CHARACTERS, Dataset, Reading, dashed
-from stance.tables import NO_MATCH, SKIPPED, Line, Roles, Table, as_key, as_shown, id_order, plain, spell
-from stance.tables.columns import NUMBERED, SETTINGS, is_copy, names_of, refuse
-from stance.tables.votes import SEVERAL_CHOICES, TICK, Row, answer_of, decoded, ticked
+from stance.tables import (
+    NO_MATCH,
+    SKIPPED,
+    Line,
+    Roles,
+    Row,
+    Table,
+    as_key,
+    as_shown,
+    check_not_rounded,
+    id_order,
+    plain,
+    spell,
+)
+from stance.tables.columns import NUMBERED, SETTINGS, called, known_names, named, names_of, usual_role, with_fields
+from stance.tables.formats import table_of
+from stance.tables.votes import SEVERAL_CHOICES, TICK, answer_of, ticked
+from stance.tables.writing import from_cell
 
 if TYPE_CHECKING:
     from stance.tables.corpus import Corpus
 
-FOR_COLUMNS = (*SETTINGS.values(), "text_columns", "ignore_columns", "skip", "machines", "columns_are_annotators")
+MAX_GROUPS = 200
 LOOKS_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?"}
 SURE_JOINER = r"-?[#|](?:-(?=\D))?"  # what exports put between one person's choices
 DOCUMENTS_ID = re.compile(r"(?i)(?!.*(annotat|assign|judge?ment|vote|rating|response|session|submi|hit|task)).*ids?")
-
-
-def named(table: Table, names: Sequence[str], role: str, required: bool = True) -> list[int]:
-    """The columns that a flag names, as 'a b' or as 'a,b'."""
-    takes_several = role in ("votes", "counts", "ignored")
-    columns = []
-    for name in names:
-        same = called(table, name)
-        if not same and takes_several and "," in name:
-            same = named(table, list(filter(None, name.split(","))), role, required)
-        if not same and required:
-            refuse(table, f"there is no column {name!r}", role)
-        if role != "ignored":
-            same = [column for column in same if column not in table.hidden] or same
-        if not takes_several:
-            same = [column for column in same if not is_copy(table, column)] or same
-            if len(same) > 1:
-                refuse(table, f"{name!r} could be any of the columns {listed(names_of(table, same))}", "")
-        columns += same
-    return columns
-
-
-def called(table: Table, name: str) -> list[int]:
-    """By its exact name; else in any case and spacing, and with or without a platform's prefix."""
-    for header in (table.header, names_of(table)):
-        if exact := [column for column, other in enumerate(header) if other == name.strip()]:
-            return exact
-    for form in (r"(answer\.)?{0}", r"answer\.{0}\.labels?|(other\.|output:|input:){0}"):
-        pattern = form.format(re.escape(plain(name)))
-        if alike := [column for column, other in enumerate(table.header) if re.fullmatch(pattern, plain(other))]:
-            return alike
-    return []
-
-
-def flagged_names(settings: Reading, role: str) -> Any:
-    value = settings.text_columns if role == "text" and settings.text_columns else getattr(settings, SETTINGS[role])
-    return [value] if isinstance(value, str) else value or []
-
-
-def known_names(settings: Reading) -> set[str]:
-    """Those that the flags say a header has."""
-    return {plain(part) for role in SETTINGS for name in flagged_names(settings, role) for part in name.split(",")}
-
-
-def flagged_roles(table: Table, settings: Reading, optional: Collection[str]) -> tuple[Table, Roles]:
-    """The table, with any fields that the flags name as further columns; and the columns that they name."""
-    roles = {}
-    for role, setting in SETTINGS.items():
-        names = flagged_names(settings, role)
-        table = with_fields(table, names)
-        columns = named(table, names, role, required=setting not in optional)
-        if columns and (role != "text" or len(columns) == len(names)):  # a part of a text is not that text
-            roles[role] = columns
-    taken = sum(roles.values(), [])
-    if len(taken) > len(set(taken)):
-        raise InputError(f"{table.name}: the column flags name one column twice")
-    return table, roles
-
-
-def widened(table: Table, header: list[str], more: Callable[[Line], Iterable[Any]]) -> Table:
-    """With further columns on its right, whose cells `more` makes of each line."""
-
-    def wider(line: Line) -> Line:
-        return line._replace(cells=[*line.cells, *more(line)], length=0)
-
-    return replace(table, header=table.header + header, rows=lambda: map(wider, table.rows()))
-
-
-def with_fields(table: Table, names: Iterable[str]) -> Table:
-    """A column for each name such as 'example.premise': that field of the objects in the column 'example'."""
-    for name in names:
-        outer, _, field = name.rpartition(".")
-        if outer and not called(table, name):
-            table = with_fields(table, [outer])
-            for column in called(table, outer)[:1]:
-                table = with_field(table, column, field, name)
-    return table
-
-
-def with_field(table: Table, column: int, field: str, name: str) -> Table:
-    if not any(field in as_object(cell) for cell in table.column(column)):
-        return table
-    return widened(table, [name], lambda line: [as_object(line.cells[column]).get(field)])
-
-
-def as_object(cell: object) -> dict[str, Any]:
-    cell = decoded(cell)
-    return cell if isinstance(cell, dict) else {}
 
 
 def split_pattern(rule: str) -> tuple[str, str]:
@@ -362,3 +292,91 @@ def check_votes_have_texts(bare: list[Row], rows: list[Row]) -> None:
                 f"{row.where}: a vote on {row.id!r} has no text, though another row has. Fill it in or, if the id is "
                 "not the document's, name the one that is with --id-column"
             )
+
+
+def join_key(cell: object) -> str:
+    """Either table may be a file of ours, whose cells are guarded."""
+    return from_cell(as_key(cell)).lstrip("'")
+
+
+def joined(table: Table, settings: Reading) -> Table:
+    """--join: the other table's columns beside each line, by the one column that both have. That one is in memory."""
+    other = table_of(settings.join, settings.encoding, known_names(settings).union(map(plain, table.header)) - {""})
+    ignored = settings.ignore_columns or []  # 'text.1' will be the other table's 'text'
+    passed_over = named(table, [*ignored, *(name.removesuffix(".1") for name in ignored)], "ignored", required=False)
+    theirs = {plain(name): column for column, name in enumerate(other.header) if plain(name)}
+    shared = [i for i, name in enumerate(table.header) if plain(name) in theirs and i not in passed_over]
+    if not shared:
+        raise InputError(
+            f"--join: {table.name} has the columns {listed(table.header)}, and {other.name} has none of them: "
+            f"{listed(other.header)}. Give the key the same name in both"
+        )
+    if len(shared) > 1:
+        raise InputError(
+            f"--join: both tables have {listed(names_of(table, shared))}. Name all but the key in --ignore-columns: "
+            "NAME leaves a column out of both, and NAME.1 out of the joined table alone"
+        )
+    [key] = shared
+    name, their_key = table.header[key], theirs[plain(table.header[key])]
+    check_not_rounded(chain(table.column(key), other.column(their_key)), name)
+    by_key: dict[str, Line] = {}
+    for line in other.lines:
+        value = join_key(line.cells[their_key])
+        if value and by_key.setdefault(value, line) is not line:
+            raise InputError(
+                f"--join: the {name} {value!r} is repeated, at {by_key[value].where} and {line.where}. Remove one"
+            )
+    added = [column for column in range(len(other.header)) if column != their_key]
+
+    def wider(line: Line) -> Line:
+        cell = line.cells[key]
+        match = by_key.get(join_key(cell))
+        if not match and not line.reason:
+            problem = (
+                f"{line.where}: the {name} {join_key(cell)!r} is missing from {other.name}. Add it there, or leave its "
+                f"rows out with --skip {shlex.quote(f'{name}={glob.escape(as_key(cell))}')}"
+            )
+            line = line._replace(reason=NO_MATCH, problem=problem)
+        return line._replace(cells=line.cells + [match and match.cells[column] for column in added], length=0)
+
+    header = table.header + [other.header[column] for column in added]
+    return replace(table, header=header, rows=lambda: map(wider, table.rows()))
+
+
+def read_groups(path: Path, column: str, annotators: list[str], encoding: str) -> dict[str, str]:
+    """Annotator -> the value in `column`. Those who have none are left out, and named in a warning."""
+    table = table_of(path, encoding, {plain(column)})
+    found = called(table, column)
+    if len(found) != 1:
+        problem = "several columns are called" if found else "there is no column"
+        raise InputError(f"{path}: {problem} {column!r}. Give --group-by one of {listed(names_of(table), width=400)}")
+    known, group_of = set(annotators), dict[str, str]()
+    spellings: dict[str, str] = {}  # 'Democrat' and 'democrat' are one group, under the first of them
+    for line, id in zip(table.lines, annotator_ids(table, annotators), strict=True):
+        value = squeeze(as_key(line.cells[found[0]]))
+        value = spellings.setdefault(spell(value), value)
+        if id in known and group_of.setdefault(id, value) != value:
+            raise InputError(
+                f"{line.where}: the annotator {id!r} is repeated, with the {column} {group_of[id]!r} and then "
+                f"{value!r}. Keep one row"
+            )
+    if missing := [id for id in annotators if not group_of.get(id)]:
+        warn(f"{len(missing):,} annotators have no {column} in {path}, and are in no group: {listed(missing)}")
+    if len(set(group_of.values()) - {""}) > MAX_GROUPS:
+        raise InputError(f"{path}: {column!r} has over the limit of {MAX_GROUPS} values. Give a coarser --group-by")
+    return {id: value for id, value in group_of.items() if value}
+
+
+def annotator_ids(table: Table, annotators: Sequence[str]) -> list[str]:
+    """From a column that is named for them, else from the one that matches most. A row's number may match too."""
+    columns = [list(map(as_key, table.column(column))) for column in range(len(table.header))]
+    merits = {}
+    for column, name in enumerate(table.header):
+        if matches := len(set(annotators).intersection(columns[column])):
+            merits[column] = usual_role(name) == "annotator", matches, usual_role(name) == "id"
+    if not merits:
+        raise InputError(f"{table.name}: no column has the annotators' ids, which are such as {listed(annotators, 3)}")
+    best = [column for column in merits if merits[column] == max(merits.values())]
+    if any(columns[column] != columns[best[0]] for column in best):
+        raise InputError(f"{table.name}: the ids could be in any of {listed(names_of(table, best))}. Keep one of them")
+    return columns[best[0]]

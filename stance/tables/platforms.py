@@ -4,7 +4,7 @@ The next platform is one more entry of PLATFORMS. Its columns are patterns, as `
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,28 +14,18 @@ from stance.tables import CONTROL_QUESTION, Line, Roles, Table, as_shown, as_tex
 from stance.tables.columns import (
     SETTINGS,
     TEXT_ROLES,
-    VOTE_LISTS,
     Names,
     Readings,
+    as_object,
+    flagged_names,
+    known_names,
     matching,
-    names_of,
     usual_readings,
     usual_role,
-)
-from stance.tables.options import (
-    as_object,
-    called,
-    flagged_names,
-    flagged_roles,
-    known_names,
-    named,
-    skipping,
     widened,
-    with_fields,
-    without_machines,
 )
 from stance.tables.sheets import SHEET_MARKS, unpack_sheet
-from stance.tables.votes import VoteReader, as_list, decoded, labels_in, repeats_labels
+from stance.tables.votes import as_list, decoded, labels_in
 
 
 @dataclass(frozen=True)
@@ -54,7 +44,7 @@ class Platform:
     unpack: Callable[[Table, Reading], tuple[Table, Reading]] | None = None  # gives each question one column
 
     def readings(self, table: Table, role: str, names: Names, roles: Roles) -> Readings:
-        """In the place of `usual_readings`."""
+        """The ways to fill a role: the usual ones, as this platform amends them."""
 
         def own(pattern: str) -> Readings:
             return [[column] for column in matching(table, pattern) if column in names]
@@ -77,62 +67,14 @@ class Platform:
             return readings
         return readings or own(self.roles.get(role, ""))
 
-    def prepared(
-        self, table: Table, settings: Reading, optional: Collection[str], with_votes: bool
-    ) -> tuple[Table, Reading, Roles]:
-        """The table and the settings once the flags and this platform have had their say; and the flags' columns."""
-        table, skipped_by = skipping(table, settings.skip or [], required="skip" not in optional)
-        ignored = settings.ignore_columns or []
-        table, settings = without_machines(table.hiding(named(table, ignored, "ignored", required=False)), settings)
-        if self.unpack and with_votes:
-            table, settings = self.unpack(table, settings)
-        for column in matching(table, self.nested):
-            fields = {f"{table.header[column]}.{key}": None for cell in table.column(column) for key in as_object(cell)}
-            table = with_fields(table, fields)
-        hidden = named(table, ignored, "ignored", required="ignore_columns" not in optional)
-        table, roles = flagged_roles(table.hiding(hidden), settings, optional)
-        if with_votes:
-            roles |= {role: own for role, own in {"skipped by": skipped_by, "ignored": hidden}.items() if own}
-        return table, settings, roles
-
-    def vote_reader(
-        self, table: Table, roles: Roles, settings: Reading, optional: Collection[str], voter: str
-    ) -> VoteReader:
-        """It adds the roles of the further columns that it reads."""
-        votes = roles.get("votes", [])
-        machines = {column: name for name in settings.machines or [] for column in called(table, name)}
-        if settings.columns_are_annotators and (len(votes) + len(machines) < 2 or "annotator" in roles):
-            if "columns_are_annotators" not in optional:
-                raise InputError(
-                    f"{table.name}: --columns-are-annotators needs two or more --vote-columns, and no column of names"
-                )
-            settings = replace(settings, columns_are_annotators=False)
-        no_votes = [
+    def no_vote_tests(self, table: Table, votes: list[int]) -> list[tuple[int, re.Pattern[str], str]]:
+        """`no_votes`, for this table. A rejection in the very column of the votes is a vote."""
+        return [
             (column, re.compile(cells, re.IGNORECASE | re.DOTALL), reason)
             for pattern, cells, reason in self.no_votes
             for column in matching(table, pattern)
-            if column not in table.hidden and (column not in votes or reason == "ignored")  # a rejection may be a vote
+            if column not in table.hidden and (column not in votes or reason == "ignored")
         ]
-        status = sorted({column for column, _, _ in no_votes})
-        unused = [column for column in roles.pop("unused") if column not in status]
-        roles |= {"machines": list(machines), "status": status, "unused": unused}
-        is_list = len(votes) == 1 and (plain(table.header[votes[0]]) in VOTE_LISTS or repeats_labels(table, votes[0]))
-        names = names_of(table, votes)
-        return VoteReader(
-            table,
-            roles,
-            settings,
-            names,
-            is_list,
-            voter,
-            machines,
-            no_votes,
-            self.lists_are_ticks,
-            self.any_cell_is_a_mark,
-        )
-
-
-NONE = Platform()
 
 
 def unpack_mturk(table: Table, settings: Reading) -> tuple[Table, Reading]:
@@ -277,6 +219,11 @@ PLATFORMS = (
 )
 
 
+def platform_of(table: Table) -> Platform:
+    exports = (own for own in PLATFORMS if all(matching(table, mark) for mark in own.marks.split()))
+    return next(exports, Platform())
+
+
 def label_studio_table(table: Table, settings: Reading) -> Table:
     """Its JSON export -> a row for each annotation. A table that has texts of its own beside `data` stays as it is.
 
@@ -314,7 +261,6 @@ def annotation_record(annotation: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-DELETED = ("[deleted]", "[removed]", "[Removed]", "[deleted by user]", "[ Removed by Reddit ]")
 CUT_END = re.compile(r"(?i)(\[\+\d+ chars\]|\[?(…|\.\.\.)\]?( *(Read|See) more\W*)?)( +https?://\S+)?\s*$")
 WHOLE_TWEETS = r"(retweetedstatus|extendedtweet|notetweet|referencedtweets|fulltext)(\..*)?"  # the columns to look in
 

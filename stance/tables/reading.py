@@ -1,49 +1,56 @@
-"""The one stream of rows, for training, labelling and findings: data -> a Table -> each line's query, text and votes.
+"""The one stream of rows, for training, labelling and findings: any data -> a Table -> its columns' roles -> rows."""
 
-The other modules of this folder are called only where a file or a flag needs them.
-"""
-
+import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stance.console import InputError, listed
-from stance.paper.documents import Vote, squeeze
-from stance.settings import MAX_CHARACTERS, Reading
+from stance.console import InputError, listed, warn
+from stance.paper.documents import Vote
+from stance.settings import MAX_CHARACTERS, Dataset, Reading
 from stance.tables import (
+    BLANK,
     SKIPPED,
     SPLIT_NAMES,
     Columns,
-    Roles,
+    Line,
     Table,
     as_shown,
-    as_text,
     check_not_rounded,
-    combining,
     formats,
-    is_json_lines,
-    json_lines,
-    named_sets,
     options,
-    platforms,
+    plain,
     record_table,
     text_lines,
 )
-from stance.tables.columns import NAMES, TEXT_ROLES, find_columns, matching, names_of, usual_readings
-from stance.tables.votes import Row
+from stance.tables.columns import (
+    NAMES,
+    TEXT_ROLES,
+    VOTE_LISTS,
+    as_object,
+    called,
+    find_columns,
+    flagged_roles,
+    known_names,
+    matching,
+    named,
+    names_of,
+    with_fields,
+)
+from stance.tables.formats import ARTICLE_SUFFIXES, JSON_SUFFIXES, how_to_convert, kind_of
+from stance.tables.named_sets import named_table
+from stance.tables.platforms import WHOLE_TWEETS, label_studio_table, platform_of
+from stance.tables.rows import RowReader, Source, is_named_set
+from stance.tables.sheets import VOTED_AT, answers_in, each_vote_once, is_sheet
+from stance.tables.votes import VoteReader, answer_of, repeats_labels
+from stance.tables.writing import columns_of
 
-PLAIN_ROLES = {"id", "query", "title", "text", "split", "votes", "unused"}
-PLAIN_LABEL = re.compile("'(?!(na|nan|null|none)')[a-z][a-z-]{0,99}'")  # as `as_label` spells it, and not a missing one
-vote_for = lru_cache(maxsize=4096)(Vote)  # so that equal votes are one object
-
-
-def is_named_set(data: object) -> bool:
-    """A user's own file or folder wins over a name that release 1.0.0 did not have."""
-    if not isinstance(data, str) or data not in named_sets.NAMED_SETS:
-        return False
-    return data in ("gwsd", "hs-brexit", "narrative-frames") or not Path(data).exists()
+FOR_VOTES = ("vote_columns", "count_columns", "annotator_column", "columns_are_annotators")
 
 
 def open_table(data: Any, settings: Reading, more_known: Collection[str] = (), whole: bool = False) -> Table:
@@ -51,24 +58,47 @@ def open_table(data: Any, settings: Reading, more_known: Collection[str] = (), w
 
     `more_known` has plain names by which to tell a header from the title lines above it.
     """
-    path = Path(data if isinstance(data, str | Path) and data else "\0")  # which no file is called
-    lines = partial(text_lines, path, settings.encoding)
     if is_named_set(data) or (data is None and whole):
-        table = named_sets.named_table(data, with_votes=whole)
-    elif path.suffix == ".jsonl" and path.is_file() and not settings.records and is_json_lines(lines()):
-        table = record_table(str(path), json_lines(str(path), lines))
+        table = named_table(data, with_votes=whole)
+    elif is_folder(data):
+        table = articles_table(Path(data), settings)
     else:
-        table = combining.file_or_folder(data, settings, more_known, whole)
+        known = known_names(settings).union(more_known)
+        if isinstance(data, str | Path) and kind_of(data) in ARTICLE_SUFFIXES:
+            check_is_one_article(Path(data), "".join(islice(text_lines(Path(data), settings.encoding), 2000)))
+        table = formats.table_of(data, settings.encoding, known, settings.records, whole)
     if "data" in table.header:
-        table = platforms.label_studio_table(table, settings)
+        table = label_studio_table(table, settings)
     if settings.join is not None:
-        table = combining.joined(table, settings)
-    return table.with_lines(table.rows()) if whole else formats.streamed(table)
+        table = options.joined(table, settings)
+    return table.with_lines(table.rows()) if whole else streamed(table)
 
 
-def platform_of(table: Table) -> platforms.Platform:
-    exports = (own for own in platforms.PLATFORMS if all(matching(table, mark) for mark in own.marks.split()))
-    return next(exports, platforms.NONE)
+def streamed(table: Table) -> Table:
+    """Empty lines at the end of a file hold no row's place. Two rows that add up to one are warned of, once."""
+    width = len(table.header)
+    looks_for_breaks = width > 1
+
+    def rows() -> Iterator[Line]:
+        nonlocal looks_for_breaks
+        blanks, before = [], Line(0, "", [], BLANK)
+        for line in table.rows():
+            add_up = (before.length or width) + (line.length or width) == width + 1
+            if add_up and looks_for_breaks and not (before.reason or line.reason):
+                warn(
+                    f"{before.where} and the next line look like one row, broken by a line break or a bare carriage "
+                    "return. They are read as two, as any others are. Put quotes around such a text"
+                )
+                looks_for_breaks = False
+            before = line
+            if line.reason == BLANK:
+                blanks.append(line)
+                continue
+            while blanks:
+                yield blanks.pop(0)
+            yield line
+
+    return replace(table, rows=rows)
 
 
 class Pair(NamedTuple):
@@ -88,116 +118,220 @@ class Pairs:
     def __init__(self, data: Any, settings: Reading, optional: Collection[str] = (), with_votes: bool = False) -> None:
         table = data if isinstance(data, Table) else open_table(data, settings)
         if all(line.reason for line in table.rows()):
-            raise InputError(
-                next((line.problem for line in table.rows() if line.problem), f"{table.name} holds no rows")
-            )
+            problems = (line.problem for line in table.rows() if line.problem)
+            raise InputError(next(problems, f"{table.name} holds no rows"))
         self.header, self.platform, self.why_not_text = table.header, platform_of(table), ""
-        flagged: Roles = {}
-        self.has_options = self.platform.name or any(getattr(settings, name) for name in options.FOR_COLUMNS)
-        if self.has_options:
-            table, settings, flagged = self.platform.prepared(table, settings, optional, with_votes)
+
+        table, skipped_by = options.skipping(table, settings.skip or [], required="skip" not in optional)
+        ignored = settings.ignore_columns or []
+        table = table.hiding(named(table, ignored, "ignored", required=False))
+        table, settings = options.without_machines(table, settings)
+        if self.platform.unpack and with_votes:
+            table, settings = self.platform.unpack(table, settings)
+        for column in matching(table, self.platform.nested):
+            fields = {f"{table.header[column]}.{key}": None for cell in table.column(column) for key in as_object(cell)}
+            table = with_fields(table, fields)
+        hidden = named(table, ignored, "ignored", required="ignore_columns" not in optional)  # some are new by now
+        table, flagged = flagged_roles(table.hiding(hidden), settings, optional)
 
         wanted = [*NAMES, "votes"] if with_votes else [*TEXT_ROLES]
         if settings.query is not None and "query" not in optional:
             wanted.remove("query")
-        self.roles = find_columns(
-            table, flagged, wanted, self.platform.readings if self.platform.name else usual_readings
-        )
-        self.table, self.settings, self.only_query = table, settings, squeeze(as_text(settings.query))
-        self.whole_tweets = sorted(set(matching(table, platforms.WHOLE_TWEETS)) - table.hidden)
-        # In the paper's own file, an empty docCont is a page that could not be fetched, and its authors drop it.
-        self.title_may_stand_alone = self.roles["text"] != matching(table, "doccont")
+        self.roles = find_columns(table, flagged, wanted, self.platform.readings)
+        self.table, self.settings, self.set_aside = table, settings, {"skipped by": skipped_by, "ignored": hidden}
+        whole_tweets = [column for column in matching(table, WHOLE_TWEETS) if column not in table.hidden]
+        self.reader = RowReader(table, self.roles, settings, whole_tweets)
 
     @property
     def columns(self) -> Columns:
         return {self.table.name: {role: names_of(self.table, columns) for role, columns in self.roles.items()}}
 
     def __iter__(self) -> Iterator[Pair]:
-        for line in self.table.rows():
-            query, text, reason = self.only_query, "", line.reason
+        width = len(self.header)
+        for _, where, cells, reason, _, _ in self.table.rows():
+            query, text = self.reader.only_query, ""
             try:
                 if not reason:
-                    query, text = self.query_and_text(line.cells)
+                    query, text = self.reader.query_and_text(cells)
                     reason = "too-long" if len(text) > MAX_CHARACTERS else "" if text.strip() else "no-text"
             except InputError as error:
-                reason, self.why_not_text = "not-text", self.why_not_text or f"{line.where}: {error}"
-            yield Pair(line.where, line.cells[: len(self.header)], query, text, reason)
-
-    def query_and_text(self, cells: list[Any]) -> tuple[str, str]:
-        """A title goes before its text."""
-        query = squeeze(self.text(cells, "query")) if "query" in self.roles else self.only_query
-        title, text = self.text(cells, "title").strip(), self.text(cells, "text")
-        if self.whole_tweets:
-            text = platforms.whole_tweet(text, (cells[column] for column in self.whole_tweets))
-        if title and text.strip():
-            return query, f"{title}\n\n{text}"
-        return query, title if title and self.title_may_stand_alone else text
-
-    def text(self, cells: list[Any], role: str) -> str:
-        parts = []
-        for column in self.roles.get(role, ()):
-            cell = cells[column]
-            if isinstance(cell, list | dict):
-                cell = platforms.text_of_pieces(cell, self.table.header[column], role, self.settings)
-            if cell not in platforms.DELETED:
-                parts.append(as_text(cell))
-        return parts[0] if len(parts) == 1 else "\n\n".join(filter(str.strip, parts))
-
-
-class Source(NamedTuple):
-    rows: list[Row]
-    columns: Columns
-    is_plain: bool = False  # no column but the usual ones, and votes that are lists of words: nothing is in doubt
+                reason, self.why_not_text = "not-text", self.why_not_text or f"{where}: {error}"
+            yield Pair(where, cells[:width], query, text, reason)
 
 
 def read_rows(table: Table, settings: Reading, optional: Collection[str] = (), voter: str = "") -> Source:
-    """A Row for each line that holds anything. `voter` voted, unless the table says who did."""
+    """With their votes. `voter` voted, unless the table says who did."""
     pairs = Pairs(table, settings, optional, with_votes=True)
-    table, roles = pairs.table, pairs.roles
-    roles["unused"] = sorted(set(range(len(table.header))).difference(table.hidden, *roles.values()))
-    is_plain = roles.keys() <= PLAIN_ROLES and not (roles["unused"] or voter or pairs.has_options)
-    is_plain = is_plain and lists_labels(table, roles.get("votes", []))
-    reader = None if is_plain else pairs.platform.vote_reader(table, roles, pairs.settings, optional, voter)
-
-    rows = []
-    for line in table.rows():
-        if line.problem:
-            raise InputError(line.problem)
-        cells = line.cells
-        if line.reason == SKIPPED:  # its cells may be anything: that is often why it is skipped
-            id = "".join(as_shown(cells[column]) for column in roles.get("id", []))
-            rows.append(Row(id, "", "", (), None, line.where, SKIPPED, line.number))
-        elif not line.reason:
-            try:
-                votes, no_vote = reader.read(line) if reader else (tuple(map(vote_for, cells[roles["votes"][0]])), "")
-                id, split = pairs.text(cells, "id").strip(), as_split(pairs.text(cells, "split"))
-                has_title_alone = "title" in roles and not pairs.text(cells, "text").strip()
-                query, text = pairs.query_and_text(cells)
-            except InputError as error:
-                raise InputError(f"{line.where}: {error}") from error
-            rows.append(Row(id, query, text, votes, split, line.where, no_vote, line.number, "", has_title_alone))
-
-    for name, column in ((table.header[i], i) for i in roles.get("id", []) + roles.get("annotator", [])):
+    table, roles, settings, platform = pairs.table, pairs.roles, pairs.settings, pairs.platform
+    columns = roles.get("votes", [])
+    machines = {column: name for name in settings.machines or [] for column in called(table, name)}
+    if settings.columns_are_annotators and (len(columns) + len(machines) < 2 or "annotator" in roles):
+        if "columns_are_annotators" not in optional:
+            raise InputError(
+                f"{table.name}: --columns-are-annotators needs two or more --vote-columns, and no column of names"
+            )
+        settings = replace(settings, columns_are_annotators=False)
+    for column in roles.get("id", []) + roles.get("annotator", []):
+        name = table.header[column]
         check_not_rounded(table.column(column), name, f"; or do without: --ignore-columns {name!r}")
-    if not is_plain or len({bool(row.query) for row in rows}) > 1:
-        options.warn_of_doubts(
-            table, roles, [row for row in rows if row.no_vote != SKIPPED], pairs.platform.lists_are_ticks
+
+    is_list = len(columns) == 1 and (plain(table.header[columns[0]]) in VOTE_LISTS or repeats_labels(table, columns[0]))
+    names, no_votes = names_of(table, columns), platform.no_vote_tests(table, columns)
+    reader = VoteReader(
+        table, roles, settings, names, is_list, voter, platform.lists_are_ticks, platform.any_cell_is_a_mark
+    )
+    needed = max(min(roles[role]) for role in ("text", "query", "votes") if role in roles)
+
+    def votes_of(line: Line) -> tuple[tuple[Vote, ...], str]:
+        if 0 < line.length <= needed:  # a row may stop before its last votes, but no sooner
+            raise InputError(
+                f"the row ends before the column {table.header[needed]!r}. "
+                "Complete or remove it, and put quotes around a text that holds a line break"
+            )
+        for column, pattern, reason in no_votes:
+            if pattern.fullmatch(as_shown(line.cells[column])):
+                return (), reason
+        votes = reader.votes(line.cells) + [answer_of(name, line.cells[column]) for column, name in machines.items()]
+        return tuple(vote for vote in votes if vote.label), ""
+
+    rows = pairs.reader.rows(votes_of)
+    roles |= pairs.set_aside | {"machines": list(machines), "status": sorted({column for column, _, _ in no_votes})}
+    roles["unused"] = sorted(set(range(len(table.header))).difference(table.hidden, *roles.values()))
+    options.warn_of_doubts(table, roles, [row for row in rows if row.no_vote != SKIPPED], platform.lists_are_ticks)
+    return Source(rows, pairs.columns, {})
+
+
+def read_source(settings: Dataset, optional: Collection[str]) -> Source:
+    """All that --data names. Each file of a folder may have its own layout."""
+    files = tables_in(Path(settings.data), settings) if is_folder(settings.data) else {}
+    tables = each_vote_once([open_table(path, settings, whole=True) for path in files], settings)
+    if files:
+        source = read_folder(files, tables, settings, optional)
+    else:
+        tables = [open_table(settings.data, settings, whole=True)]
+        source = read_rows(tables[0], settings, optional)
+    if settings.skip and "skip" not in optional:
+        options.warn_of_idle_rules(tables, settings.skip)
+    for name, table in zip([path.name for path in files] or [""], tables, strict=True):
+        source.notes.update({(name, own.line.number): (own.coder, own.note) for own in answers_in(table)})
+    return source
+
+
+def is_folder(data: object) -> bool:
+    return isinstance(data, str | os.PathLike) and os.path.isdir(data) and not is_named_set(data)
+
+
+def read_folder(
+    files: dict[Path, str | None], tables: list[Table], settings: Reading, optional: Collection[str]
+) -> Source:
+    """`files` has each one's split. A file with none may be one person's votes."""
+    sources = []
+    for (path, split), table in zip(files.items(), tables, strict=True):
+        is_one_of_several = len(files) > 1
+        may_lack = FOR_VOTES if split == "test" and is_one_of_several else ()  # as a shared task's test file does
+        voter = Path(path.name.removesuffix(".gz")).stem if is_one_of_several and not split else ""
+        sources.append(read_rows(table, settings, [*optional, *may_lack], voter))
+
+    has_votes = [any(row.votes for row in source.rows) for source in sources]
+    uses, rows = Counter(id for source in sources for id in {row.id for row in source.rows} - {""}), []
+    for (path, split), table, source, is_voted in zip(files.items(), tables, sources, has_votes, strict=True):
+        if any(has_votes) and not is_voted and not is_sheet(table):  # a sheet's may all have been copies
+            warn(f"{path} has no votes, so it is neither trained on nor scored. If it has some, give --vote-columns")
+        for row in source.rows:
+            id = f"{split}-{row.id}" if split and uses[row.id] > 1 else row.id
+            rows.append(row._replace(id=id, split=split or row.split, file=path.name))
+    return Source(rows, {file: roles for source in sources for file, roles in source.columns.items()}, {})
+
+
+def splits_in(path: Path) -> set[str]:
+    return {SPLIT_NAMES[word] for word in re.findall("[a-z]+", path.name.lower()) if word in SPLIT_NAMES}
+
+
+def tables_in(folder: Path, settings: Reading) -> dict[Path, str | None]:
+    """Its data files, with the split that each is named for. None at all, where each holds one record or article."""
+    files = list(filter(formats.is_data_file, files_under(folder)))
+    kinds = {kind_of(path) for path in files if path.parent == folder}
+    may_be_records = kinds <= {".json"} and (len(files) > 3 or not any(map(splits_in, files))) and len(files) != 1
+    if may_be_records and all(len(list(islice(records_of(path, settings), 2))) < 2 for path in files[:4]):
+        return {}
+    files = [path for path in files if path.parent == folder and path.resolve() != Path(settings.join or "").resolve()]
+    if not files:
+        raise InputError(f"{folder} has no data files of its own. Give a file, or the folder that holds them")
+
+    # Without a file for training, one that is called 'test' beside others is a person's, as in doccano.
+    has_splits = all(map(splits_in, files)) or any("train" in splits_in(path) for path in files)
+    has_splits = has_splits and VOTED_AT not in columns_of(files[0])  # coders may be called Val and Dev
+    chosen = [path for path in files if splits_in(path) or not has_splits]
+    chosen = [path for path in chosen if path.suffix.lower() in formats.TEXT_SUFFIXES] or chosen
+    if unread := [path.name for path in files if path not in chosen]:
+        warn(
+            f"{folder}: {listed(unread, 5)} not read beside {chosen[0].name}. To read all, save them as one kind, with "
+            "train, val or test in every name or in none"
         )
-    return Source(rows, pairs.columns, is_plain)
+    splits: dict[Path, str | None] = {}
+    for path in chosen:
+        split, *others = splits_in(path) if has_splits else [None]
+        if others or (split and split in splits.values()):
+            raise InputError(
+                f"{folder}: cannot tell which split {path.name} is. Keep one file for each split there, or give one "
+                "file. If one of them has the texts and another the votes, give the one with the texts as --join FILE"
+            )
+        splits[path] = split
+    return splits
 
 
-def lists_labels(table: Table, columns: list[int]) -> bool:
-    """Whether the votes are one column of lists such as ["pro", "not-about"]."""
-    if len(columns) != 1 or not all(isinstance(cell, list) for cell in table.column(columns[0])):
-        return False
-    return all(map(PLAIN_LABEL.fullmatch, {repr(label) for cell in table.column(columns[0]) for label in cell}))
+def files_under(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """In order. A linked folder is followed, unless it leads back up."""
+    above |= {folder.resolve()}
+    for path in (folder / name for name in sorted(os.listdir(folder)) if not name.startswith((".", "~$"))):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and path.resolve() not in above:
+            yield from files_under(path, above)
 
 
-def as_split(name: str) -> str | None:
-    name = name.strip().lower()
-    if name and name not in SPLIT_NAMES:
+def records_of(path: Path, settings: Reading) -> Iterator[Line]:
+    """A plain text is one record."""
+    if kind_of(path) in ARTICLE_SUFFIXES:
+        text = formats.read_text(path, settings.encoding)
+        check_is_one_article(path, text)
+        return iter([Line(1, str(path), [{"file": None, "folder": None, "text": text}])])
+    lines = partial(text_lines, path, settings.encoding)
+    return (
+        line
+        for line in formats.json_records(str(path), lines, known_names(settings), settings.records)()
+        if line.reason != BLANK
+    )
+
+
+def articles_table(folder: Path, settings: Reading) -> Table:
+    """Of its plain texts or its JSON, whichever it has more files of. A record also says where it is from."""
+    files = list(files_under(folder))
+    paths = max(
+        ([path for path in files if kind_of(path) in own] for own in (ARTICLE_SUFFIXES, JSON_SUFFIXES)), key=len
+    )
+    others = sorted(set(files) - set(paths))
+    if not paths:
+        raise InputError(f"{folder} has no data files or articles. {how_to_convert(others) or 'Give one file'}")
+    if others:
+        warn(f"{folder}: {listed((path.name for path in others), 3)} not read. {how_to_convert(others)}".rstrip(". "))
+
+    def records() -> Iterator[Line]:
+        lines = ((path.relative_to(folder).as_posix(), line) for path in paths for line in records_of(path, settings))
+        for number, (place, line) in enumerate(lines, 1):
+            if isinstance(record := line.cells[0], dict):
+                record |= {
+                    "file": record.get("file") or place,
+                    "folder": record.get("folder") or os.path.dirname(place),
+                }
+            yield line._replace(number=number)
+
+    return record_table(str(folder), records)
+
+
+def check_is_one_article(path: Path, text: str) -> None:
+    if len(re.findall(r"(?m)^ *(\d+ of \d+ DOCUMENTS|End of Document) *$", text)) > 1:
         raise InputError(
-            f"the split {listed([name])} is none of train, val and test. Leave those rows out with "
-            "--skip COLUMN=VALUE, or draw new splits with --ignore-columns COLUMN"
+            f"{path} is a Nexis download of many articles. Save each article as a .txt file, or make a CSV of them, "
+            "as R's LexisNexisTools does"
         )
-    return SPLIT_NAMES.get(name)

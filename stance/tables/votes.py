@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from stance.console import InputError, listed
 from stance.paper.documents import Vote
 from stance.settings import Reading
-from stance.tables import MAX_LABEL_CHARACTERS, Line, Roles, Table, as_key, as_label, as_shown, as_text, plain, spell
+from stance.tables import MAX_LABEL_CHARACTERS, Roles, Table, as_key, as_label, as_shown, as_text, plain, spell
 
 TICK = "\0"  # joins the labels that one person ticked, until documents are made of the votes that count
 SEVERAL_CHOICES = "--several-choices each, for a vote for each, or --several-choices skip, for no vote"
@@ -24,22 +24,6 @@ VOTE_KINDS = ("choices", "rating", "taxonomy", "number")  # the keys that hold a
 LABEL_KEYS = ("label", "labels", "vote", "answer", "annotation", "stance", "choice", "value")
 PERSON_KEYS = ("annotator", "annotatorid", "worker", "workerid", "rater", "raterid", "coder", "user", "userid")
 UNSUBMITTED = ("draft", "discarded")
-
-
-class Row(NamedTuple):
-    """Every layout becomes these, so that each cleaning rule exists once."""
-
-    id: str
-    query: str
-    text: str
-    votes: tuple[Vote, ...]
-    split: str | None = None
-    where: str = ""  # file and line, for messages
-    no_vote: str = ""  # why it does not count: rejected on the platform, a control question, skipped, ...
-    line: int | None = None
-    file: str = ""  # its name, where the data is a folder
-    has_title_alone: bool = False
-    answers: tuple[Vote, ...] = ()  # machines' votes, once they are set apart from people's
 
 
 def decoded(cell: object) -> object:
@@ -181,9 +165,7 @@ class VoteReader:
     names: list[str]  # of the columns of votes
     is_list: bool  # its one column of votes has several to a cell
     file_voter: str  # who voted, where each file of a folder is one person's
-    machine_columns: dict[int, str]
-    no_votes: list[tuple[int, re.Pattern[str], str]]  # these three as a Platform's
-    lists_are_ticks: bool
+    lists_are_ticks: bool  # these two as a Platform's
     any_cell_is_a_mark: bool
     counted: int = 0
 
@@ -191,7 +173,6 @@ class VoteReader:
         self.columns = self.roles.get("votes", [])
         self.machines = {as_key(name).casefold() for name in self.settings.machines or []}
         self.count_labels = labels_of_columns([self.table.header[column] for column in self.roles.get("counts", [])])
-        self.needed = max(min(self.roles[role]) for role in ("text", "query", "votes") if role in self.roles)
         if self.file_voter and not self.has_a_vote_to_a_row():  # it is a part of the data, not one person's work
             self.file_voter = ""
 
@@ -200,20 +181,6 @@ class VoteReader:
             [column] = self.columns
             return not self.is_list or all(len(cell_votes(cell, True)) <= 1 for cell in self.table.column(column))
         return False
-
-    def read(self, line: Line) -> tuple[tuple[Vote, ...], str]:
-        """Its votes, or why it has none that count."""
-        if 0 < line.length <= self.needed:  # a row may stop before its last votes, but no sooner
-            raise InputError(
-                f"the row ends before the column {self.table.header[self.needed]!r}. "
-                "Complete or remove it, and put quotes around a text that holds a line break"
-            )
-        for column, pattern, reason in self.no_votes:
-            if pattern.fullmatch(as_shown(line.cells[column])):
-                return (), reason
-        votes = self.counts(line.cells) if self.count_labels else self.votes(line.cells)
-        votes += (answer_of(name, line.cells[column]) for column, name in self.machine_columns.items())
-        return tuple(vote for vote in votes if vote.label), ""
 
     def people(self, cells: list[Any], separated: bool) -> list[str]:
         people = [self.file_voter]
@@ -224,6 +191,8 @@ class VoteReader:
 
     def votes(self, cells: list[Any]) -> list[Vote]:
         """With an empty label for an empty place."""
+        if self.count_labels:
+            return self.counts(cells)
         given, choices = [cells[column] for column in self.columns], self.settings.several_choices
         if self.machines and len(given) == 1 and not self.is_list and isinstance(given[0], str):
             signer = ",".join(self.people(cells, separated=False))

@@ -8,9 +8,8 @@ from stance.paper.documents import digest, squeeze
 from stance.settings import MAX_CHARACTERS, Settings
 from stance.tables import as_shown, plain
 from stance.tables.columns import usually
-from stance.tables.combining import parts_of_folder
 from stance.tables.formats import is_data_file, read_text
-from stance.tables.reading import Pairs, open_table
+from stance.tables.reading import Pairs, open_table, tables_in
 from stance.text.chunker import Chunk, Measure, chunk_text
 from stance.text.sentences import Splitter
 
@@ -20,7 +19,7 @@ def named_texts(settings: Settings) -> list[tuple[str, str]]:
     name = str(settings.data)
     path = Path(name)
     if is_data_file(path) or path.is_dir():
-        parts = [part.data for part in parts_of_folder(settings)] if path.is_dir() else [path]
+        parts = (path.is_dir() and list(tables_in(path, settings))) or [path]
         texts = list(dict.fromkeys(named for part in parts for named in texts_by_id(part, settings)))
     else:
         texts = [(name, read_text(path, settings.encoding))]
@@ -37,7 +36,7 @@ def texts_by_id(data: object, settings: Settings) -> Iterator[tuple[str, str]]:
     pairs = Pairs(table, settings)
     ids = pairs.roles.get("id") or usually("id", dict(enumerate(map(plain, table.header))))
     for line in pairs.table.lines:
-        query, text = pairs.query_and_text(line.cells)
+        query, text = pairs.reader.query_and_text(line.cells)
         yield (as_shown(line.cells[ids[0]]) if ids else "") or digest(query, squeeze(text)), text
 
 

@@ -171,7 +171,7 @@ def test_advice_on_memory_is_for_the_command_that_ran_out(
     def full(*_):
         raise MemoryError
 
-    monkeypatch.setattr("stance.tables.corpus.read_rows", full)
+    monkeypatch.setattr("stance.tables.corpus.plain_source", full)
     arguments = {"train": [*flags, "--out", tmp_path / "ckpt"], "eval": [checkpoint], "audit": [data]}[command]
     assert ("--micro-batch-tokens" in refused(command, *arguments)) == (command != "audit")
 

@@ -11,9 +11,8 @@ import stance
 from stance import InputError
 from stance.paper.documents import Vote, split_documents
 from stance.settings import SPLITS
-from stance.tables import as_label
+from stance.tables import Row, as_label
 from stance.tables.corpus import clean
-from stance.tables.votes import Row
 
 
 def cleaned(rows, max_words):

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from stance.settings import Settings
 from stance.tables.corpus import load_corpus
+from stance.tables.reading import read_source
+from stance.tables.rows import plain_source
 from tests.helpers import INPUTS, python, read_jsonl, write_jsonl
 
 TABLES = ["long.csv", "mturk.csv", "paper.csv", "wide.tsv"]
@@ -258,3 +260,22 @@ def test_audit_shows_the_mapping_and_both_distributions(run):
         "1 broken-link",
     ):
         assert words in shown
+
+
+@given(documents=documents, title=st.sampled_from([None, "T", "[removed]"]))
+def test_a_plain_file_reads_as_it_would_with_its_columns_found(file, documents, title):
+    rows = [
+        {"id": n, "query": q, "title": title, "text": t, "votes": ["pro", "not-about", "pro"][: len(v)], "split": "Dev"}
+        for n, (q, t, v) in enumerate(documents * 2)
+    ]
+    settings = Settings(data=str(file("".join(json.dumps(row) + "\n" for row in rows), "d.jsonl")))
+    assert plain_source(settings).rows == read_source(settings, ()).rows
+
+
+@pytest.mark.parametrize(
+    "change", [{"votes": ["Pro"]}, {"votes": ["na"]}, {"votes": "pro"}, {"query": ""}, {"id": 1.23457e18}, {"by": "x"}]
+)
+def test_a_file_that_leaves_anything_in_doubt_is_not_plain(tmp_path, change):
+    row = {"id": 1, "query": "q", "text": "t", "votes": ["pro"]}
+    assert plain_source(Settings(data=str(write_jsonl(tmp_path / "d.jsonl", [row, row]))))
+    assert not plain_source(Settings(data=str(write_jsonl(tmp_path / "d.jsonl", [row, row | change]))))
