@@ -9,12 +9,12 @@ from chunkipy.size_estimators import BaseSizeEstimator
 from chunkipy.text_splitters.semantic.sentences import StanzaSentenceTextSplitter
 
 from benchmarks.common import parser_with_data
-from stance.model.hub import model_folder
-from stance.settings import Settings
+from stance.paper.chunker import chunk_text
+from stance.paper.passages import Tokenizer
+from stance.paper.pretrained import model_folder
+from stance.paper.sentences import Splitter
+from stance.recipes.settings import Settings
 from stance.tables.corpus import load_corpus
-from stance.text.chunker import chunk_text
-from stance.text.sentences import Splitter
-from stance.text.tokenizer import Tokenizer
 
 SIZE, OVERLAP = 500, 0.1
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import parser_with_data, run_python
-from stance.model.hub import model_folder
+from stance.paper.pretrained import model_folder
 
 
 def main() -> None:

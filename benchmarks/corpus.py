@@ -17,8 +17,8 @@ from stance.cli import tune_for_cpus
 from stance.paper.documents import Document
 from stance.prediction.classifier import predictor_of
 from stance.prediction.predictor import Predictions
+from stance.recipes.settings import Settings
 from stance.runs.record import recorded_settings
-from stance.settings import Settings
 from stance.tables.corpus import load_corpus
 
 

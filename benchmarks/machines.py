@@ -16,7 +16,8 @@ import pandas as pd
 import stance
 from benchmarks.common import run_python
 from stance.console import silenced
-from stance.settings import SPLITS, Settings
+from stance.recipes.settings import Settings
+from stance.settings import SPLITS
 from stance.tables.corpus import load_corpus
 
 DATA = Path(os.environ.get("STANCE_SHARED", "../shared"), "data")

@@ -14,23 +14,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from stance.runs.fitting import fit
+from stance.studies.frozen import FrozenEncoder
 
 import stance
 from stance.console import silenced
-from stance.model.hardware import choose_hardware
-from stance.model.hub import model_folder
 from stance.paper.documents import Document, Splits, Vote, split_documents
-from stance.runs.editions import QUICK
-from stance.runs.encoding import encode_corpus
-from stance.runs.fitting import fit
-from stance.scoring.calibration import tempered
-from stance.scoring.pooling import weighted_mean
-from stance.settings import Settings, overridden
-from stance.studies.frozen import FrozenEncoder
+from stance.paper.hardware import choose_hardware
+from stance.paper.passages import weighted_mean
+from stance.paper.perspectives import make_plan
+from stance.paper.pretrained import model_folder
+from stance.paper.sentences import Splitter
+from stance.recipes.head import tempered
+from stance.recipes.settings import QUICK, Settings
+from stance.runs.run import encode_corpus
+from stance.settings import overridden
 from stance.tables.folds import cross_fit_splits, fold_by_mark
 from stance.tables.formats import table_of
-from stance.text.sentences import Splitter
-from stance.training.plan import make_plan
 
 QUESTION = "Is there a mention of financial losses or gains now or in the future?"
 SIDES = {"left_bias": "left", "left_center_bias": "left", "right_bias": "right"}

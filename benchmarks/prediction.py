@@ -22,16 +22,15 @@ from benchmarks.common import median_and_spread, parser_with_data
 from benchmarks.peer import load_model
 from stance.cli import tune_for_cpus
 from stance.console import silenced
-from stance.model.hardware import Hardware, has_bf16
-from stance.model.hub import model_folder
-from stance.model.inference import chunk_probabilities
-from stance.model.prepared import prepared
-from stance.model.pretrained import load_encoder, read_config
-from stance.runs.encoding import encode_corpus
-from stance.settings import Settings
+from stance.encoders.prepared import prepared
+from stance.paper.hardware import Hardware, has_bf16
+from stance.paper.inference import chunk_probabilities
+from stance.paper.passages import Passage
+from stance.paper.pretrained import load_encoder, model_folder, read_config
+from stance.paper.sentences import Splitter
+from stance.recipes.settings import Settings
+from stance.runs.run import encode_corpus
 from stance.tables.corpus import load_corpus
-from stance.text.passages import Passage
-from stance.text.sentences import Splitter
 
 CPU, INPUTS = torch.device("cpu"), ["input_ids", "attention_mask", "token_type_ids"]
 Contender = Callable[[], object]

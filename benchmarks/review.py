@@ -15,8 +15,8 @@ from cleanlab.rank import get_label_quality_scores
 
 import stance
 from stance.paper.documents import vote_counts
-from stance.prediction.predictions_file import read_predictions
-from stance.settings import Settings
+from stance.recipes.settings import Settings
+from stance.studies.results import read_predictions
 from stance.tables.corpus import load_corpus
 
 TOP = 100

@@ -11,7 +11,7 @@ from benchmarks.common import MEGABYTE
 def main() -> int:
     began = time.perf_counter()
     from stance.cli import main as cli
-    from stance.runs import open_run
+    from stance.commands.training import open_run
 
     save_state, saves = open_run.save_state, []
 

@@ -10,28 +10,29 @@ from typing import Any
 
 import numpy as np
 import torch
+from stance.training.distributed import ONE_PROCESS
+from stance.training.head import fit_head, soften_head
+from stance.training.log import best_epoch
+from stance.training.plan import starting_state
 from torch.optim.swa_utils import AveragedModel
 
 from benchmarks.common import parser_with_data
 from stance.cli import tune_for_cpus
-from stance.model.encoder import Encoder
-from stance.model.hardware import Hardware, choose_hardware
-from stance.model.hub import model_folder
-from stance.model.inference import chunk_probabilities
-from stance.model.pretrained import load_encoder
+from stance.paper.bert import Encoder
 from stance.paper.documents import Document, Splits, by_text, draw, split_documents
-from stance.runs.editions import BEST, QUICK
-from stance.runs.encoding import encode_corpus
-from stance.scoring.calibration import fit_temperature, tempered
-from stance.settings import Settings, overridden
+from stance.paper.hardware import Hardware, choose_hardware
+from stance.paper.inference import chunk_probabilities
+from stance.paper.loop import State, fine_tune
+from stance.paper.perspectives import Plan, make_plan
+from stance.paper.pretrained import load_encoder, model_folder
+from stance.paper.sentences import Splitter
+from stance.recipes.fitting import fit_temperature
+from stance.recipes.head import tempered
+from stance.recipes.settings import BEST, QUICK, Settings
+from stance.runs.recipe import read_features
+from stance.runs.run import encode_corpus
+from stance.settings import overridden
 from stance.tables.corpus import load_corpus
-from stance.text.sentences import Splitter
-from stance.training.distributed import ONE_PROCESS
-from stance.training.features import read_features
-from stance.training.head import fit_head, soften_head
-from stance.training.log import best_epoch
-from stance.training.loop import State, fine_tune
-from stance.training.plan import Plan, make_plan, starting_state
 
 FOLDS = 5
 

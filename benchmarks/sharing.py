@@ -15,22 +15,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from stance.training.distributed import ONE_PROCESS
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.common import parser_with_data, run_python
 from benchmarks.release import TIMED
-from stance.model.bert import Bert
-from stance.model.hardware import Hardware
-from stance.model.hub import model_folder
-from stance.model.pretrained import read_config
-from stance.runs.encoding import encode_corpus
-from stance.settings import Settings
+from stance.paper.bert import Bert
+from stance.paper.hardware import Hardware
+from stance.paper.loop import add_gradient, epochs, initial_state
+from stance.paper.perspectives import training_examples
+from stance.paper.pretrained import model_folder, read_config
+from stance.paper.sentences import Splitter
+from stance.recipes.settings import Settings
+from stance.runs.run import encode_corpus
 from stance.tables.corpus import load_corpus
-from stance.text.sentences import Splitter
-from stance.training.batches import epochs
-from stance.training.distributed import ONE_PROCESS
-from stance.training.loop import add_gradient, initial_state
-from stance.training.perspectives import training_examples
 
 PIPELINE = """
 import json, sys, transformers

@@ -20,25 +20,24 @@ from typing import Any
 
 import numpy as np
 import torch
+from stance.training.distributed import ONE_PROCESS
 
 from benchmarks.common import median_and_spread, parser_with_data, run_python
 from stance.cli import tune_for_cpus
-from stance.model import kernels
-from stance.model.bert import BertConfig
-from stance.model.hardware import DTYPES, Hardware, choose_hardware
-from stance.model.hub import model_folder
-from stance.model.inference import chunk_probabilities
-from stance.model.prepared import prepared
-from stance.model.pretrained import load_encoder, read_config
+from stance.encoders.prepared import prepared
+from stance.encoders.shortcuts import UsedWords
+from stance.paper import kernels
+from stance.paper.bert import BertConfig
 from stance.paper.documents import split_documents
-from stance.runs.encoding import encode_corpus
-from stance.settings import Settings
+from stance.paper.hardware import DTYPES, Hardware, choose_hardware
+from stance.paper.inference import chunk_probabilities
+from stance.paper.loop import add_gradient, initial_state, update_weights
+from stance.paper.perspectives import Example, training_examples
+from stance.paper.pretrained import load_encoder, model_folder, read_config
+from stance.paper.sentences import Splitter
+from stance.recipes.settings import Settings
+from stance.runs.run import encode_corpus
 from stance.tables.corpus import load_corpus
-from stance.text.sentences import Splitter
-from stance.training.distributed import ONE_PROCESS
-from stance.training.loop import add_gradient, initial_state, update_weights
-from stance.training.perspectives import Example, training_examples
-from stance.training.shortcuts import UsedWords
 
 Batches = list[list[Example]]
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from stance.console import InputError, InputWarning
 
-__version__ = "1.4.0"
+__version__ = "2.0.0"
 __all__ = [
     "ChunkPrediction",
     "Classifier",
@@ -32,8 +32,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     from stance.api import audit, draw, evaluate, label, load, regress, shares, study, train
+    from stance.paper.scoring import ChunkPrediction, Prediction
     from stance.prediction.classifier import Classifier
-    from stance.scoring.pooling import ChunkPrediction, Prediction
 else:
 
     def __getattr__(name: str) -> object:
@@ -42,8 +42,8 @@ else:
             raise AttributeError(f"module 'stance' has no attribute {name!r}")
         homes = {
             "Classifier": "prediction.classifier",
-            "Prediction": "scoring.pooling",
-            "ChunkPrediction": "scoring.pooling",
+            "Prediction": "paper.scoring",
+            "ChunkPrediction": "paper.scoring",
         }
         return getattr(import_module(f"stance.{homes.get(name, 'api')}"), name)
 

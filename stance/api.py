@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from stance.commands.flags import Audit, Command, Draw, Evaluate, Label, Load, Regress, Shares, Study, Train
 from stance.console import InputError, library_call, note
-from stance.settings import Options, checked
+from stance.settings import Options
+from stance.typed import checked
 
 if TYPE_CHECKING:
     from stance.annotators import Audit as Summary
     from stance.findings.estimating import Share
     from stance.findings.regressing import Coefficient
     from stance.prediction.classifier import Classifier
-    from stance.scoring.summary import Scores
+    from stance.prediction.scores import Scores
     from stance.studies.results import Results
 
 Keywords = ParamSpec("Keywords")

@@ -18,7 +18,8 @@ from stance import __version__
 from stance.commands import Result
 from stance.commands.flags import COMMANDS, Command
 from stance.console import InputError, InputWarning, Stopped, library_call, listed, note, say, tell, warn
-from stance.settings import Compute, Recipe, checked, dashed, names_in
+from stance.recipes.settings import Recipe
+from stance.settings import Compute, dashed, names_in
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -32,7 +33,7 @@ def main(argv: list[str] | None = None) -> int:
             given = vars(build_parser("--help-all" in argv).parse_args(argv))
             command, as_json = COMMANDS[given.pop("command")], given.pop("json", False)
             with library_call(given.get("quiet", False)):
-                status = show(resolve_name(command.function)(checked(command, given)), as_json)
+                status = show(resolve_name(command.function)(given), as_json)
         sys.stdout.flush()
     except (KeyboardInterrupt, InputError, OSError, RuntimeError, MemoryError) as error:
         status = report_failure(error, command)

@@ -1,17 +1,14 @@
 """The settings. Each is declared once: its field gives the flag, the help, the keyword and the entry in run.json.
 
-The defaults are the paper's.
+The defaults are the paper's. Those that go beyond it are in recipes/settings.py.
 """
 
 import math
 import os
-import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from difflib import get_close_matches
-from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, Literal, TypeVar
 
 from stance.console import InputError
 
@@ -25,6 +22,7 @@ MODELS = {
     "modernbert": "answerdotai/ModernBERT-base",
     "multilingual-nli": "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7",
 }
+SAMPLE_PRESET = {"model": "minilm", "max_length": 64, "epochs": 2, "lr": 1e-4}  # where no data is given
 SPLITS = ("train", "val", "test")
 IN_MEMORY = "<rows in memory>"  # stands for the data, where Python handed it over
 MAX_CHARACTERS = 2_000_000  # in one document
@@ -142,40 +140,6 @@ class Method(Flags):
         if not 0 <= self.overlap < 1:
             raise InputError(f"--overlap must be at least 0 and under 1, not {self.overlap}")
 
-    @property
-    def shared_approach(self) -> str:
-        return shared_approach(self.approach)
-
-    @property
-    def learns_annotators(self) -> bool:
-        return learns_annotators(self.approach)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe(Method):
-    """beyond the paper"""
-
-    recipe: Literal["paper", "best", "quick"] = flag("paper", "sets other flags; quick does no fine-tuning")
-    teacher: AnyPath | None = flag(None, "also learn from this file, which label wrote", "FILE")
-    chunk_size: int | None = flag(None, "tokens of text in one chunk (default: all that the query leaves)", least=8)
-    text_first: bool = flag(False, "put the text before the query, as an entailment model expects")
-    pool_logits: bool = flag(False, "judge a document by its chunks' mean logits, and train on that")
-    fit_head: bool = flag(False, "first fit the last layer alone, by logistic regression")
-    soften_head: bool = flag(False, "scale a steep last layer down before fine-tuning")
-    fine_tune: bool = flag(True, "train the encoder too")
-    batch_by: Literal["votes", "examples", "chunks"] = flag("votes", "what --batch-size counts")
-    dropout: bool = flag(True, "train with the model's own dropout")
-    freeze_words: bool = flag(False, "leave the table of words as it is")
-    freeze_lower_half: bool = flag(False, "leave the lower half of the layers as they are")
-    calibrate: bool = flag(False, "fit one temperature to the validation votes")
-    words: bool = flag(False, "blend in a bag of words and letters, with weights that validation chooses")
-    balance: bool = flag(False, "weigh labels against their frequency: for macro F1, not for true probabilities")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.fine_tune and not self.fit_head:
-            raise InputError("with --no-fine-tune, nothing would be trained. Give --fit-head too")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Compute(Flags):
@@ -184,41 +148,6 @@ class Compute(Flags):
     device: Literal["auto", "cuda", "mps", "cpu"] = flag("auto", "where to compute")
     precision: Literal["auto", "bf16", "fp16", "fp32"] = flag("auto", "number format of the matrix products")
     micro_batch_tokens: int | None = flag(None, "tokens in one forward pass; fewer need less memory", least=1)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings(Compute, Recipe, Dataset):
-    """folds"""
-
-    fold: str | None = flag(None, "test on fold K of N, as a study with folds does", "K/N")
-    cross_fit: int | None = flag(None, "with a frozen encoder: fit N last layers, none on its own texts", least=2)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.refuse_both("fold", "cross_fit")
-        if self.fold is not None:
-            fold_numbers(self.fold)
-        if self.cross_fit and self.cross_fit > MAX_FOLDS:
-            raise InputError(f"--cross-fit makes at most {MAX_FOLDS} folds")
-        if self.cross_fit and self.fine_tune:
-            raise InputError("--cross-fit is for a frozen encoder. Give --recipe quick, or --fit-head --no-fine-tune")
-
-
-def shared_approach(approach: str) -> str:
-    """`personal` is `soft`, and then one more step, which learns how each annotator departs from that model."""
-    return "soft" if approach == "personal" else approach
-
-
-def learns_annotators(approach: str) -> bool:
-    return shared_approach(approach) != approach
-
-
-def fold_numbers(fold: str) -> tuple[int, int]:
-    """'2/5' -> (2, 5)"""
-    given = re.fullmatch(r"([0-9]{1,2})/([0-9]{1,2})", fold)
-    if not given or not 1 <= int(given[1]) <= int(given[2]) or not 2 <= int(given[2]) <= MAX_FOLDS:
-        raise InputError(f"--fold takes K/N, such as 1/5, with N from 2 to {MAX_FOLDS}, not {fold!r}")
-    return int(given[1]), int(given[2])
 
 
 Part = TypeVar("Part", bound=Flags)
@@ -253,70 +182,3 @@ def spelled(options: Options) -> str:
             joint = "=" if str(value).startswith("-") else " "
             words.append(dashed(name) + joint + shlex.quote(str(value)))
     return " ".join(words)
-
-
-def checked(part: type[Flags], options: Options) -> dict[str, Any]:
-    """Keywords, or a record's settings, as the command line would have parsed them. None is as if not given."""
-    hints = {setting.name: setting.type for setting in fields(part)}
-    for name in options:
-        if name not in hints:
-            close = get_close_matches(name, hints, n=1)
-            advice = f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(sorted(hints))}"
-            raise InputError(f"there is no option {name!r}. {advice}")
-    return {name: conformed(value, hints[name], name) for name, value in options.items() if value is not None}
-
-
-KINDS_IN_WORDS = {
-    str: "text",
-    int: "a whole number",
-    float: "a number",
-    bool: "true or false",
-    os.PathLike: "a path",
-    list: "a list",
-    dict: "an object",
-}
-
-
-def conformed(value: Any, hint: Any, name: str) -> Any:
-    """A keyword's value, or a stored record, as the type that is declared for it. A record may have further keys."""
-    kind, arguments = dict if is_typeddict(hint) else get_origin(hint) or hint, get_args(hint)
-    value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's
-    if kind is Any:
-        return list(value) if isinstance(value, Iterator) else value
-    if kind in (Union, UnionType):
-        mistakes = []
-        for option in [NoneType] if value is None and NoneType in arguments else arguments:
-            try:
-                return conformed(value, option, name)
-            except InputError as mistake:
-                mistakes.append(mistake)
-        raise mistakes[0]
-    if kind is Sequence:  # a flag's values: a dict stands for rules such as OLD=NEW, and one value for a list of it
-        if isinstance(value, Mapping):
-            value = [f"{key}={'' if item is None else item}" for key, item in value.items()]
-        kind, value = list, list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    if kind is float and type(value) is int:
-        return float(value)
-    if kind is Literal:
-        if value not in arguments:
-            raise InputError(f"{name} must be one of {', '.join(arguments)}, not {value!r}")
-    elif not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
-        raise InputError(f"{name} must be {KINDS_IN_WORDS.get(kind, 'nothing')}, not {repr(value)[:60]}")
-
-    if kind is list:
-        return [conformed(item, arguments[0], f"{name}[{number}]") for number, item in enumerate(value)]
-    if kind is dict:
-        hints = dict.fromkeys(value, arguments[1]) if arguments else get_type_hints(hint)
-        if missing := sorted(getattr(hint, "__required_keys__", set()) - value.keys()):
-            raise InputError(f"{name} lacks the key {missing[0]!r}")
-        return {key: conformed(item, hints.get(key, Any), f"{name}[{key!r}]") for key, item in value.items()}
-    return value
-
-
-def mismatch(value: Any, hint: Any, name: str) -> str | None:
-    try:
-        conformed(value, hint, name)
-    except InputError as mistake:
-        return str(mistake)
-    return None

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, settings
 
 from stance.cli import main
 from stance.console import InputWarning
-from stance.model import kernels
+from stance.paper import kernels
 from tests.helpers import (
     ROOT,
     assert_names_only_its_own_flags,
@@ -59,7 +59,7 @@ def in_an_empty_folder(tmp_path_factory, monkeypatch):
 @pytest.fixture(params=[False, True], ids=["plain", "as-on-amd"])
 def each_processor(request, monkeypatch):
     """Without and with what AMD's AVX-512 switches on: convolutions, filler, packed layers, and products in bf16."""
-    monkeypatch.setattr(kernels, "AS_CONVOLUTION", request.param)
+    monkeypatch.setattr(kernels, "PREFERS_ONEDNN", request.param)
     return request.param
 
 

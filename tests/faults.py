@@ -9,15 +9,15 @@ import sys
 from itertools import count
 
 from stance.cli import main
-from stance.runs import experiment, open_run, resume
-from stance.training import loop
+from stance.paper import loop
+from stance.runs import run
 
 POINTS = {
-    "step": (loop, "update_weights"),
+    "step": (loop, "add_gradient"),
     "validation": (loop, "validation_loss"),
-    "mid-save": (resume, "save_file"),
-    "before-weights": (resume, "save_weights"),
-    "before-finish": (experiment, "finish"),
+    "mid-save": (run, "save_file"),
+    "before-weights": (run, "save_weights"),
+    "before-finish": (run.Run, "finish"),
 }
 
 if __name__ == "__main__":
@@ -34,11 +34,11 @@ if __name__ == "__main__":
         return original(*arguments)
 
     setattr(module, attribute, faulty)
-    update = loop.update_weights
+    update = loop.add_gradient
 
-    def timed(state):
-        open_run.SAVE_EVERY_SECONDS = 0 if next(steps) % 3 == 0 else 300
-        return update(state)
+    def timed(*arguments):
+        run.SAVE_EVERY_SECONDS = 0 if next(steps) % 3 == 0 else 300
+        return update(*arguments)
 
-    loop.update_weights = timed
+    loop.add_gradient = timed
     sys.exit(main(command))

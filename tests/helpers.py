@@ -7,7 +7,7 @@ import re
 import string
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +15,12 @@ import pytest
 import torch
 
 from stance.cli import build_parser
-from stance.model.hardware import Hardware
+from stance.encoders.kinds import KINDS
+from stance.paper import loop, pretrained
 from stance.paper.documents import Document, Vote
+from stance.paper.hardware import Hardware
+from stance.paper.passages import Passage
+from stance.paper.perspectives import Example
 
 ROOT = Path(__file__).parent.parent
 INPUTS = ROOT / "tests" / "inputs"
@@ -135,35 +139,27 @@ def snapshot(folder):
 
 
 def random_passages(lengths, vocabulary=80):
-    from stance.text.passages import Passage
-
     generator = np.random.default_rng(0)
     return [Passage(generator.integers(4, vocabulary, n, dtype=np.int32), min(3, n), 0, n, n) for n in lengths]
 
 
 def random_examples(lengths):
-    from stance.training.perspectives import Example
-
     targets = np.random.default_rng(1).multinomial(3, [1 / 3] * 3, len(lengths)).astype(np.float32)
-    return [Example(passage, target, 3) for passage, target in zip(random_passages(lengths), targets, strict=True)]
+    return [Example(passage, target, 3, 3) for passage, target in zip(random_passages(lengths), targets, strict=True)]
 
 
-def gradient(folder, examples, hardware, ranks=None, steps=1):
+load_encoder = partial(pretrained.load_encoder, kinds=KINDS)
+
+
+def gradient(folder, examples, hardware, steps=1):
     """The loss and the flat gradient of one batch, from the second of `steps` passes on in kept buffers."""
-    import torch
-
-    from stance.model.pretrained import load_encoder
-    from stance.training.distributed import ONE_PROCESS
-    from stance.training.loop import add_gradient, initial_state
-
-    ranks = ranks or ONE_PROCESS
-    state = initial_state(load_encoder(folder, 3, 0), hardware)
-    model = ranks.wrap(state.model)
+    state = loop.initial_state(load_encoder(folder, 3, 0), hardware)
     for _ in range(steps):
         state.optimizer.zero_grad(set_to_none=False)
-        loss = add_gradient(model, state, examples, hardware, ranks)
+        loss = loop.add_gradient(state, examples, hardware)
     state.scaler.unscale_(state.optimizer)
-    return ranks.sum(loss.item()), torch.cat([p.grad.flatten() for p in state.model.parameters()]).cpu()
+    flat = torch.cat([p.grad.flatten() for p in state.model.parameters()]).cpu()
+    return sum(hardware.ranks.gather(loss.item())), flat
 
 
 CPU = torch.device("cpu")
@@ -216,8 +212,6 @@ def edit_json(path, change):
 
 def stop_after_first_epoch(run, monkeypatch, command):
     """Leaves an unfinished run, with its state and its first weights."""
-    from stance.training import loop
-
     real, calls = loop.validation_loss, []
 
     def interrupted(*arguments):
@@ -238,3 +232,21 @@ def as_in_a_study(scores):
 
 def voted(id, query, text, labels=(), split=None, voters=None):
     return Document(id, query, text, tuple(map(Vote, labels, voters or [""] * len(labels))), split)
+
+
+# Flags of earlier releases that could not affect these commands. CHANGELOG.md lists them.
+VOTE_FLAGS = {
+    "--vote-columns",
+    "--count-columns",
+    "--annotator-column",
+    "--machines",
+    "--map-labels",
+    "--several-choices",
+}
+VOTE_FLAGS |= {"--columns-are-annotators", "--no-columns-are-annotators"}
+CUT_FLAGS = {
+    "chunk": VOTE_FLAGS,
+    "label": VOTE_FLAGS | {"--id-column"},
+    "study": {"--cross-fit"},
+    "shares": {"--draw", "--out", "--seed"},
+}

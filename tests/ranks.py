@@ -6,22 +6,21 @@ from pathlib import Path
 import pytest
 import torch
 
-from stance.model.hardware import Hardware
-from stance.model.pretrained import load_encoder
-from stance.training.distributed import ONE_PROCESS, join_ranks
-from stance.training.loop import validation_loss
-from stance.training.perspectives import DocumentExample
-from tests.helpers import gradient, random_examples
+from stance.paper.hardware import Hardware
+from stance.paper.loop import validation_loss
+from stance.paper.perspectives import Plan
+from stance.runs.torchrun import joined
+from stance.settings import Method
+from tests.helpers import gradient, load_encoder, random_examples
 
 if __name__ == "__main__":
-    folder, hardware = Path(sys.argv[1]), Hardware(torch.device("cpu"), "fp32", 40)
-    with join_ranks(hardware.device) as ranks:
-        assert ranks.world_size == 2
+    folder, alone = Path(sys.argv[1]), Hardware(torch.device("cpu"), "fp32", 40)
+    with joined(alone) as both:
+        assert both.ranks.size == 2
         for lengths in ([30, 5, 38, 9, 22], [12]):  # three micro-batches against one; then an empty share
             examples = random_examples(lengths)
-            together, alone = gradient(folder, examples, hardware, ranks, steps=3), gradient(folder, examples, hardware)
-            torch.testing.assert_close(together, alone, atol=1e-6, rtol=1e-4)
-            documents, model = [DocumentExample([e.passage], e.target, 3) for e in examples], load_encoder(folder, 3, 0)
-            expected = validation_loss(model, documents, hardware, ONE_PROCESS)
-            assert validation_loss(model, documents, hardware, ranks) == pytest.approx(expected, abs=1e-6)
-        Path(sys.argv[2], f"agrees-{ranks.rank}").touch()
+            found = gradient(folder, examples, both, steps=3), gradient(folder, examples, alone)
+            torch.testing.assert_close(*found, atol=1e-6, rtol=1e-4)
+            plan, model = Plan(Method(), [], [([e.passage], e.target) for e in examples]), load_encoder(folder, 3, 0)
+            assert validation_loss(model, plan, both) == pytest.approx(validation_loss(model, plan, alone), abs=1e-6)
+        Path(sys.argv[2], f"agrees-{both.ranks.rank}").touch()

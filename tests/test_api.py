@@ -14,10 +14,11 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.runs.resume import read_state
-from stance.settings import Settings, dashed
+from stance.paper import loop
+from stance.recipes.settings import Settings
+from stance.runs.run import read_state
+from stance.settings import dashed
 from stance.tables.corpus import load_corpus
-from stance.training import loop
 from tests.helpers import INPUTS, ROOT, flags_of, python, tiny_rows
 
 
@@ -165,11 +166,13 @@ def test_warnings_are_pythons_and_point_at_the_caller_and_quiet_silences_progres
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_then_reaches_the_caller(options, checkpoint, tmp_path, monkeypatch, number):
-    heard, update = [], loop.update_weights
+    heard, update = [], loop.add_gradient
     before = signal.signal(signal.SIGTERM, lambda number, _: heard.append(number))
     try:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(loop, "update_weights", lambda s: (s.step == 2 and signal.raise_signal(number)) or update(s))
+            patch.setattr(
+                loop, "add_gradient", lambda s, *more: (s.step == 2 and signal.raise_signal(number)) or update(s, *more)
+            )
             stance.train(tiny_rows(), tmp_path, chunk=True, **options)
     finally:
         signal.signal(signal.SIGTERM, before)

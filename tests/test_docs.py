@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_walkthrough_prints_what_it_shows(monkeypatch):
-    monkeypatch.setattr("stance.model.kernels.AS_CONVOLUTION", False)  # filler would draw other dropout
+    monkeypatch.setattr("stance.paper.kernels.PREFERS_ONEDNN", False)  # filler would draw other dropout
     result = doctest.testfile(str(ROOT / "docs/walkthrough.md"), module_relative=False, encoding="utf-8")
     assert result.attempted > 30 and result.failed == 0
 

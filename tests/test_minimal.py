@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import stance
-from stance.model.pretrained import load_encoder
-from stance.text.chunker import chunk_text
-from stance.text.sentences import Splitter
-from stance.text.tokenizer import Tokenizer
-from tests.helpers import ROOT, python, tiny_model, tiny_rows, write_jsonl
+from stance.paper.chunker import chunk_text
+from stance.paper.passages import Tokenizer
+from stance.paper.sentences import Splitter
+from tests.helpers import ROOT, load_encoder, python, tiny_model, tiny_rows, write_jsonl
 
 SOURCE = ROOT / "docs/minimal.py"
 spec = importlib.util.spec_from_file_location("minimal", SOURCE)
@@ -26,7 +25,7 @@ words = st.sampled_from(["the", "toll,", "plan;", "town:", "bridge", "zq", "is"]
 
 @given(st.lists(st.lists(words, min_size=1, max_size=20), min_size=1, max_size=12), st.integers(4, 40))
 def test_the_package_makes_the_same_chunks(model, sentences, size):
-    text, count = " ".join(" ".join(s).capitalize() + "." for s in sentences), Tokenizer(model / "tokenizer.json").count
+    text, count = " ".join(" ".join(s).capitalize() + "." for s in sentences), Tokenizer(model).count
     [spans] = Splitter("rules", "en").sentences([text])
     ours = [chunk.text for chunk in chunk_text(text, spans, size, minimal.OVERLAP, count)]
     assert ours == minimal.chunks_of(minimal.sentences_of(text), size, count)

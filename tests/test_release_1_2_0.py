@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import stance
-from tests.helpers import ROOT, edit_json, flags_of, read_csv
+from tests.helpers import CUT_FLAGS, ROOT, edit_json, flags_of, read_csv
 from tests.surface import released_outputs
 
 SURFACE = json.loads((ROOT / "tests/release-1.2.0/surface.json").read_text())
@@ -23,7 +23,7 @@ def in_a_copy(in_an_empty_folder, tmp_path, monkeypatch, no_network):
 
 @pytest.mark.parametrize("command", SURFACE["flags"])
 def test_each_command_keeps_its_flags(command):
-    assert set(SURFACE["flags"][command].split()) <= flags_of(command)
+    assert set(SURFACE["flags"][command].split()) - CUT_FLAGS.get(command, set()) <= flags_of(command)
 
 
 def test_each_output_keeps_its_keys(tmp_path):

@@ -10,11 +10,11 @@ from torch.testing import assert_close
 
 import stance
 from stance.paper.documents import digest, split_documents
-from stance.runs.resume import read_state
-from stance.settings import Settings
+from stance.recipes.settings import Settings
+from stance.runs.run import read_state
 from stance.tables.corpus import load_corpus
 from stance.tables.named_sets import NAMED_SETS
-from tests.helpers import INPUTS, ROOT, assert_holds, flags_of, read_csv, read_jsonl
+from tests.helpers import CUT_FLAGS, INPUTS, ROOT, assert_holds, flags_of, read_csv, read_jsonl
 
 FORMAT_1 = ROOT / "tests" / "format-1"  # written by release 1.0.0, and never to be written again
 
@@ -64,7 +64,7 @@ SETTING_FLAGS = (
     ],
 )
 def test_each_command_keeps_its_released_flags(command, released):
-    assert {*released.split(), *READING_FLAGS.split()} <= flags_of(command)
+    assert {*released.split(), *READING_FLAGS.split()} - CUT_FLAGS.get(command, set()) <= flags_of(command)
 
 
 def test_a_format_1_checkpoint_still_opens_and_predicts_the_same(run, tmp_path, no_network):
@@ -92,12 +92,12 @@ def test_the_sample_stays_the_data_that_stored_checkpoints_were_trained_on():
 @pytest.mark.parametrize("folder, file", [("checkpoint", "run.json"), ("study", "study.json")])
 def test_a_newer_format_is_refused(flags, refused, tmp_path, folder, file):
     copy = shutil.copytree(FORMAT_1 / folder, tmp_path / folder)
-    (copy / file).write_text('{"format": 5}')
+    (copy / file).write_text('{"format": 6}')
     commands = (
         [["study", *flags, "--out"]] if folder == "study" else [["eval"], ["train", *flags, "--overwrite", "--out"]]
     )
     for command in commands:
-        assert "has format 5" in refused(*command, copy)
+        assert "has format 6" in refused(*command, copy)
 
 
 UNFINISHED = [

@@ -7,21 +7,8 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from stance.settings import (
-    AnyPath,
-    Approach,
-    Compute,
-    Data,
-    Dataset,
-    Flags,
-    Layout,
-    Names,
-    Reading,
-    Recipe,
-    Settings,
-    Voting,
-    flag,
-)
+from stance.recipes.settings import Recipe, Settings
+from stance.settings import AnyPath, Approach, Compute, Data, Dataset, Flags, Layout, Names, Reading, Voting, flag
 
 Checkpoint = Any  # a folder, or a Classifier
 CHECKPOINT = "the folder that train wrote"

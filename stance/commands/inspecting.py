@@ -1,6 +1,5 @@
 """`audit` and `chunk`: what training would see, without training."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,26 +10,32 @@ from stance.commands import Result, titled
 from stance.commands.flags import Audit, Chunk
 from stance.console import InputError, note, warn
 from stance.files import write_text
-from stance.model.hub import model_folder
-from stance.paper.documents import Document, split_documents
+from stance.paper.chunker import Chunk as TextChunk
+from stance.paper.chunker import Measure, chunk_text
+from stance.paper.documents import Document, digest, split_documents, squeeze
+from stance.paper.downloads import download_model
+from stance.paper.passages import Tokenizer
+from stance.paper.sentences import Splitter
 from stance.reports.blocks import Sentence, as_html, as_text
 from stance.reports.predictions import chunk_blocks
 from stance.reports.votes import MOST_ROWS, audit_blocks, coder_blocks, disputed_blocks
-from stance.runs.presets import sample_preset
-from stance.settings import Options, Settings, overridden
+from stance.settings import MAX_CHARACTERS, MODELS, SAMPLE_PRESET, Dataset, Method, Options, overridden
+from stance.tables import as_shown, plain
+from stance.tables.columns import usually
 from stance.tables.corpus import WHO_VOTED, describe_columns, load_corpus, why_untrainable
+from stance.tables.formats import is_data_file, read_text
 from stance.tables.named_sets import NOTICE
 from stance.tables.options import read_groups
+from stance.tables.reading import Pairs, open_table, tables_in
 from stance.tables.writing import columns_of, output_file, write_for_review
-from stance.text.chunker import Measure
-from stance.text.preview import chunk_texts, count_words, named_texts
-from stance.text.tokenizer import Tokenizer
 
 REVIEW_COLUMNS = ["id", "query", "text", "votes", "majority", "consensus", "consensus_probability"]
 
 
 def audit(given: Options) -> Result:
-    flags = overridden(Audit(), {**sample_preset(Audit, given), **given})
+    flags = overridden(Audit(), given if "data" in given else {**SAMPLE_PRESET, **given})
+    if "data" not in given:
+        note(f"no data is given: using the sample, with --max-length {flags.max_length}\n{NOTICE}")
     if (flags.annotators is None) != (flags.group_by is None):
         raise InputError("give --annotators FILE and --group-by COLUMN together")
     if "epsilon" in given and not (flags.machines and 0 <= flags.epsilon < 1):
@@ -85,18 +90,44 @@ def write_review(path: Path, ranked: list[tuple[Document, str, float]]) -> None:
 
 
 def chunk(given: Options) -> Result:
-    flags = Chunk(**given)
-    settings = overridden(Settings(data=flags.file), given)
-    named = named_texts(settings)
-    measure: Measure = len if flags.unit == "chars" else count_words
+    flags, method = Chunk(**given), overridden(Method(), given)
+    named = named_texts(overridden(Dataset(data=flags.file), given))
+    measure: Measure = len if flags.unit == "chars" else lambda text: len(text.split())
     if flags.unit == "tokens":
-        measure = Tokenizer(model_folder(flags.model, ("tokenizer.json",)) / "tokenizer.json").count
-    chunked = zip(named, chunk_texts([text for _, text in named], flags.size, measure, settings), strict=True)
+        is_folder = flags.model not in MODELS and Path(flags.model).is_dir()
+        measure = Tokenizer(
+            Path(flags.model) if is_folder else download_model(flags.model, files=[["tokenizer.json"]])
+        ).count
 
-    def lines() -> Iterator[dict[str, object]]:
-        for (name, _), chunks in chunked:
-            for index, own in enumerate(chunks):
-                yield {"document": name, "index": index} | asdict(own)
+    # A text that fits is one chunk, untouched.
+    chunks = {text: [TextChunk(text, 0, len(text), measure(text))] for _, text in named}
+    long = [text for text, [whole] in chunks.items() if whole.size > flags.size]
+    for text, sentences in zip(long, Splitter(method.splitter, method.language).sentences(long), strict=True):
+        chunks[text] = chunk_text(text, sentences, flags.size, method.overlap, measure)
+    lines = (
+        {"document": name, "index": index} | asdict(own)
+        for name, text in named
+        for index, own in enumerate(chunks[text])
+    )
+    blocks = (block for name, text in named for block in chunk_blocks(name, text, chunks[text], flags.unit))
+    return Result(lines, lambda: as_text(blocks))
 
-    blocks = (block for (name, text), chunks in chunked for block in chunk_blocks(name, text, chunks, flags.unit))
-    return Result(lines(), lambda: as_text(blocks))
+
+def named_texts(settings: Dataset) -> list[tuple[str, str]]:
+    """A plain text under its file's name, or a data file's texts under their ids."""
+    path, texts = Path(settings.data), []
+    if not is_data_file(path) and not path.is_dir():
+        texts = [(settings.data, read_text(path, settings.encoding))]
+    for data in [] if texts else (path.is_dir() and tables_in(path, settings)) or [path]:
+        table = open_table(data, settings, whole=True)
+        pairs = Pairs(table, settings)
+        ids = pairs.roles.get("id") or usually("id", dict(enumerate(map(plain, table.header))))
+        for line in pairs.table.lines:
+            query, text = pairs.reader.query_and_text(line.cells)
+            texts.append(((as_shown(line.cells[ids[0]]) if ids else "") or digest(query, squeeze(text)), text))
+    usable = [(name, text) for name, text in dict.fromkeys(texts) if text.strip() and len(text) <= MAX_CHARACTERS]
+    if not usable:
+        raise InputError(f"{path} holds no text, or only text over the limit of {MAX_CHARACTERS:,} characters")
+    if left_out := len(set(texts)) - len(usable):
+        warn(f"{left_out:,} documents are empty or over {MAX_CHARACTERS:,} characters: left out")
+    return usable

@@ -1,21 +1,22 @@
 """The public face of a checkpoint: it checks what the caller gives, and hands that to a Predictor."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stance.commands.flags import Load
 from stance.console import InputError, library_call, listed
-from stance.files import model_path
-from stance.paper.documents import Document, digest, squeeze
-from stance.prediction.explaining import Explanation
+from stance.paper.documents import Document, squeeze
+from stance.paper.scoring import Prediction
+from stance.prediction.explaining import Explanation, explain
 from stance.prediction.predictor import Predictor, open_predictor
-from stance.prediction.warnings import warn_of_new_queries
-from stance.scoring.personal import for_annotator
-from stance.scoring.pooling import Prediction
+from stance.recipes.head import Departure, as_annotator
 from stance.settings import MAX_CHARACTERS, Data
 from stance.tables import as_key, as_text
 from stance.tables.columns import usual_role
@@ -29,20 +30,12 @@ class Classifier:
     """
 
     def __init__(self, flags: Load) -> None:
-        self._predictor = open_predictor(
-            model_path(flags.path), flags.device, flags.precision, flags.splitter, flags.pool, flags.chunk
-        )
-        self._quiet = flags.quiet
+        self._predictor, self._flags = open_predictor(flags), replace(flags, path=Path(flags.path).absolute())
         self.labels: list[str] = list(self._predictor.labels)
-        self.annotators: list[str] = list(self._predictor.annotators)
+        self.annotators = list({name: None for head in self._predictor.heads for name in head.departures})
 
     def __reduce__(self) -> tuple[Callable[..., "Classifier"], tuple[object, ...]]:
-        predictor, settings = self._predictor, self._predictor.settings
-        options = {name: getattr(settings, name) for name in ("device", "precision", "splitter", "chunk")}
-        return reopened, (
-            Load(predictor.folder, pool=predictor.pool, quiet=self._quiet, **options),
-            digest(predictor.record),
-        )
+        return reopened, (self._flags, self._predictor.identity)
 
     def __copy__(self) -> "Classifier":
         twin = object.__new__(Classifier)
@@ -66,43 +59,45 @@ class Classifier:
 
         An array or a DataFrame has two columns: the query and then the text, unless their names say otherwise.
         """
-        if annotator is not None and as_key(annotator) not in self._predictor.annotators:
+        if annotator is not None and as_key(annotator) not in self.annotators:
             known = (
-                f"It knows {listed(self.annotators)}"
-                if self.annotators
-                else "Only train's --approach personal learns any"
+                f"It knows {listed(self.annotators)}" if self.annotators else "train's --approach personal learns them"
             )
             raise InputError(f"this model does not know the annotator {annotator!r}. {known}")
         documents = [as_document(pair, number) for number, pair in enumerate(each_pair(pairs))]
-        with library_call(self._quiet):
-            predictions = self._predictor.predict(documents)
-            warn_of_new_queries(self._predictor.record, documents)
-            if annotator is None:
-                return list(predictions.values())
-            own = [
-                self._predictor.departures.get(self._predictor.as_known(as_key(annotator), d.text)) for d in documents
-            ]
-            return [
-                for_annotator(prediction, departure) if departure else prediction
-                for prediction, departure in zip(predictions.values(), own, strict=True)
-            ]
+        with library_call(self._flags.quiet):
+            predictions = list(self._predictor.predict(documents).values())
+            self._predictor.warn_of_new_queries(Counter(document.query for document in documents))
+        if annotator is None:
+            return predictions
+        departures = (self._predictor.head_for(document).departures.get(as_key(annotator)) for document in documents)
+        return list(map(for_annotator, predictions, departures))
 
     def explain(self, query: str, text: str) -> Explanation:
         """The prediction, and for each sentence how far the label's probability falls without it."""
         document = as_document((query, text), 0)
-        with library_call(self._quiet):
-            warn_of_new_queries(self._predictor.record, [document])
-            return self._predictor.explain(document)
+        with library_call(self._flags.quiet):
+            self._predictor.warn_of_new_queries({document.query: 1})
+            return explain(self._predictor, document)
 
 
 @lru_cache(maxsize=2)
-def reopened(flags: Load, run: str) -> Classifier:
+def reopened(flags: Load, identity: str) -> Classifier:
     """A worker reads the weights once, however many tasks bring it the same classifier."""
-    with library_call(quiet=False):
+    with library_call(flags.quiet):
         classifier = Classifier(flags)
-    if digest(predictor_of(classifier).record) != run:
+    if predictor_of(classifier).identity != identity:
         raise InputError(f"{flags.path} holds another run than when this classifier was loaded. Load it again")
     return classifier
+
+
+def for_annotator(prediction: Prediction, departure: Departure | None) -> Prediction:
+    """Its chunks stay the shared model's: a person votes on the whole document."""
+    if departure is None:
+        return prediction
+    p = as_annotator(np.array(list(prediction.probabilities.values())), departure)
+    by_label = dict(zip(prediction.probabilities, p.tolist(), strict=True))
+    return Prediction(list(by_label)[p.argmax()], by_label, float(p.max()), prediction.chunks)
 
 
 def each_pair(pairs: Any) -> Iterable[object]:

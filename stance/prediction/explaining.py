@@ -1,17 +1,19 @@
 """Which sentences moved a label: each is left out in turn, and only the chunks that hold it are read again."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
-from typing import TypedDict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
 from stance.numerics import logs_of, softmax
-from stance.scoring.pooling import Prediction
-from stance.text.chunker import Span
-from stance.text.passages import Passage
+from stance.paper.chunker import Span
+from stance.paper.documents import Document
+from stance.paper.passages import Passage
 
-ReadChunk = tuple[np.ndarray, Passage]  # a chunk's probabilities, and the chunk
+if TYPE_CHECKING:
+    from stance.prediction.predictor import Predictor
 
 
 class SentenceEffect(TypedDict):
@@ -26,39 +28,34 @@ class Explanation(TypedDict):
     sentences: list[SentenceEffect]
 
 
-def explanation(prediction: Prediction, sentences: list[Span], without: np.ndarray) -> Explanation:
-    """`without` is (S, K): the probabilities that the text has without each sentence."""
-    label = list(prediction.probabilities).index(prediction.label)
-    effects = (prediction.probabilities[prediction.label] - without[:, label]).round(12).tolist()
-    found = [
-        SentenceEffect(start=start, end=end, effect=effect)
-        for (start, end), effect in zip(sentences, effects, strict=True)
-    ]
+def explain(predictor: "Predictor", document: Document) -> Explanation:
+    text, head, predictions = document.text, predictor.head_for(document), predictor.predict([document])
+    prediction, chunks = predictions[document.id], predictions.passages[document.id]
+    [sentences] = predictor.splitter.sentences([text])
+
+    def weighted_terms(outputs: np.ndarray, passages: list[Passage]) -> np.ndarray:
+        """Each chunk's part of the sums of terms, and last of the weights. One with nothing left has almost none."""
+        weights = np.array([[max(passage.tokens, 1e-6)] for passage in passages])
+        return np.hstack([head.terms(outputs) * weights, weights])
+
+    # Pooling is a weighted mean, so a sentence changes only its own chunks' terms of the sum.
+    terms = weighted_terms(predictions.outputs[document.id], chunks)
+    sums, shortened = np.tile(terms.sum(0), (len(sentences), 1)), dict(shortened_chunks(text, sentences, chunks))
+    parts = [replace(document, id=str(number), text=part) for number, part in enumerate(shortened.values())]
+    passages = predictor.encode(parts, chunk=False)
+    for (sentence, chunk), (id, outputs) in zip(shortened, predictor.read(head, passages).items(), strict=True):
+        sums[sentence] += weighted_terms(outputs, passages[id])[0] - terms[chunk]
+
+    def logits(sums: np.ndarray, text: str) -> np.ndarray:
+        return head.logits(sums[:-1] / sums[-1], replace(document, text=text))
+
+    # Changes are counted from the prediction, which for a text that was learnt from is the left-out one.
+    p, label = np.array(list(prediction.probabilities.values())), predictor.labels.index(prediction.label)
+    base, found = logs_of(p) - logits(terms.sum(0), text), []
+    for own, (start, end) in zip(sums, sentences, strict=True):
+        without = softmax(base + logits(own, text[:start] + text[end:] if head.vocabulary else text))
+        found.append(SentenceEffect(start=start, end=end, effect=round(float(p[label] - without[label]), 12)))
     return Explanation(label=prediction.label, probabilities=prediction.probabilities, sentences=found)
-
-
-def pooled_without_each(
-    text: str,
-    sentences: list[Span],
-    chunks: list[ReadChunk],
-    read: Callable[[list[str]], list[ReadChunk]],
-    by_logits: bool,
-) -> np.ndarray:
-    """(S, K). Pooling is a weighted mean, so a sentence changes only its own chunks' terms of the sum."""
-
-    def term(reading: ReadChunk) -> np.ndarray:
-        """(K + 1,) its part of the sum, and of the weights. A chunk with nothing left has almost none."""
-        row, passage = reading
-        return np.append(logs_of(row) if by_logits else row, 1) * max(passage.tokens, 1e-6)
-
-    terms = np.stack(list(map(term, chunks)))
-    sums = np.tile(terms.sum(0), (len(sentences), 1))
-    shortened = dict(shortened_chunks(text, sentences, [passage for _, passage in chunks]))
-    for (sentence, chunk), reading in zip(shortened, read(list(shortened.values())), strict=True):  # in shared batches
-        sums[sentence] -= terms[chunk]
-        sums[sentence] += term(reading)
-    means = sums[:, :-1] / sums[:, -1:]
-    return softmax(means) if by_logits else means
 
 
 def shortened_chunks(text: str, sentences: list[Span], chunks: list[Passage]) -> Iterator[tuple[tuple[int, int], str]]:

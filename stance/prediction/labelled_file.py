@@ -12,29 +12,30 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NotRequired, TypedDict, cast
+from typing import NotRequired, TypedDict
 
 from stance import __version__
 from stance.console import InputError, listed, note, progress_bar, warn
-from stance.files import contents, locked, read_json, sha256_of, write_json
+from stance.files import read_json, sha256_of, write_json
+from stance.jobs import Job, claimed
 from stance.paper.documents import digest
+from stance.paper.hardware import Ranks
+from stance.paper.scoring import Prediction
 from stance.prediction.labelling import Block, LabelledRow, Labeller
-from stance.runs.checkpoint import FOLDS, WEIGHTS, WORDS_FILE
-from stance.runs.record import RunRecord, texts_learnt
-from stance.scoring.pooling import Prediction
-from stance.settings import Options, mismatch
+from stance.runs.record import MODEL_FILES, RUN, RunRecord, texts_learnt
+from stance.settings import Options
 from stance.tables import plain
 from stance.tables.columns import NUMBERED
 from stance.tables.formats import table_of
 from stance.tables.writing import columns_of, encoded_row, from_cell, is_as_written, opening_of, receipt_of
-from stance.training.distributed import Ranks
+from stance.upgrade import read_record
 
 ROWS, PROGRESS = "rows", "progress.json"
 SYNC_EVERY_SECONDS = 2
 INPUT_CHANGED = "the input's rows have changed"
 
 
-class Job(TypedDict):
+class Task(TypedDict):
     """All that decides the output."""
 
     input: str
@@ -44,22 +45,24 @@ class Job(TypedDict):
 
 class Written(TypedDict):
     format: int
-    job: Job
+    job: Task
     splitter: str  # once 'auto' is settled, it holds for later sittings too
     rows: int
     size: int  # in bytes
     cut: int
-    release: NotRequired[str]  # that began it. Those up to 1.2.0 do not say
+    release: NotRequired[str]  # that began it
+    lacks_seen: NotRequired[bool]  # it began without that column
+    may_be_misread: NotRequired[bool]
     sha256: NotRequired[str]  # once it is whole
 
 
-def job_of(labeller: Labeller, options: Options) -> Job:
+def task_of(labeller: Labeller, options: Options) -> Task:
     folder, record, settings = labeller.predictor.folder, labeller.predictor.record, labeller.predictor.settings
     [roles] = labeller.pairs.columns.values()
-    files = (WEIGHTS, "config.json", "tokenizer.json", FOLDS, WORDS_FILE)
-    return Job(
+    files = MODEL_FILES + record["head_files"]
+    return Task(
         input=labeller.fingerprint,
-        model=digest(record, *(sha256_of(folder / name) for name in files if (folder / name).exists())),
+        model=digest(read_json(folder / RUN), *(sha256_of(folder / name) for name in files)),
         options={
             "--query": labeller.queries or labeller.settings.query,
             "--query-column": roles.get("query"),
@@ -72,7 +75,7 @@ def job_of(labeller: Labeller, options: Options) -> Job:
     )
 
 
-def job_differences(earlier: Job, job: Job) -> list[str]:
+def task_differences(earlier: Task, job: Task) -> list[str]:
     found = [INPUT_CHANGED] if earlier["input"] != job["input"] else []
     if earlier["model"] != job["model"]:
         found.append("the model has changed")
@@ -80,15 +83,6 @@ def job_differences(earlier: Job, job: Job) -> list[str]:
     return found + [
         f"{flag} was {before.get(flag)}, now {now}" for flag, now in job["options"].items() if before.get(flag) != now
     ]
-
-
-def read_written(path: Path) -> Written | None:
-    """None where it is missing or damaged."""
-    with suppress(InputError):
-        stored = read_json(path)
-        if not mismatch(stored, Written, "") and stored["format"] == 1:
-            return cast(Written, stored)
-    return None
 
 
 def holds_labels(path: Path) -> bool:
@@ -105,50 +99,39 @@ class LabelledFile:
         self.out, self.columns = out, columns
         self.folder, self.receipt = out.with_name(f"{out.name}.unfinished"), receipt_of(out)
 
-    def begin(self, job: Job, splitter: str, overwrite: bool) -> Written:
-        """What this job has written already. Other work is refused, unless it may be overwritten."""
+    def begin(self, job: Job, task: Task, splitter: str) -> Written:
+        """What this task has written already. Other work is refused, unless it may be overwritten."""
         if self.out.exists():
-            made = read_written(self.receipt)
             changes = ["it was edited since it was labelled, or something else wrote it"]
-            if made and made.get("sha256") == sha256_of(self.out):
-                changes = job_differences(made["job"], job)
+            if is_as_written(self.out):
+                made: Written = read_record(self.receipt, Written)
+                if not (changes := task_differences(made["job"], task)):
+                    if not (self.folder / ROWS).exists():  # a kill came just before the last act
+                        job.path.unlink(missing_ok=True)
+                    return made
             elif added := set(columns_of(self.out)) - set(self.columns):
                 raise InputError(
                     f"{self.out} exists, and its {listed(sorted(added))} would be lost. Give another --out"
                 )
-            if made and not changes:
-                if not (self.folder / ROWS).exists():  # a kill came just before the last act
-                    (self.folder / PROGRESS).unlink(missing_ok=True)
-                return made
-            if not overwrite:
+            if not job.overwrite:
                 raise InputError(f"{self.out} exists, and {'; '.join(changes)}. Give another --out, or --overwrite")
 
-        if contents(self.folder):
-            earlier, rows = read_written(self.folder / PROGRESS), self.folder / ROWS
-            changes = job_differences(earlier["job"], job) if earlier else [f"its {PROGRESS} is damaged"]
-            if earlier and earlier["size"] > (rows.stat().st_size if rows.exists() else 0):
+        if job.earlier:
+            changes, rows = task_differences(job.earlier["job"], task), self.folder / ROWS
+            rows.touch()
+            if job.earlier["size"] > rows.stat().st_size:
                 changes.append("its rows are cut short")
-            if earlier and not changes:
-                return earlier
-            if earlier and "release" not in earlier and changes == [INPUT_CHANGED] and not overwrite:
-                self.set_aside()
-            elif not overwrite:
-                raise InputError(
-                    f"{self.folder} holds unfinished work, but {'; '.join(changes)}. Give another --out, or --overwrite"
+            if changes == [INPUT_CHANGED] and job.earlier.get("may_be_misread") and not job.overwrite:
+                kept = rows.replace(f"{self.out}.earlier-rows")
+                warn(
+                    "the input's rows are not those that an earlier release read: they were edited, or it misread "
+                    f"them. Labelling starts anew, and the rows that it wrote are kept as {kept}"
                 )
-        written = Written(format=1, job=job, splitter=splitter, rows=0, size=0, cut=0, release=__version__)
-        write_json(self.folder / PROGRESS, written)
+            elif job.goes_on(changes):
+                return job.earlier
+        written = Written(format=1, job=task, splitter=splitter, rows=0, size=0, cut=0, release=__version__)
+        job.write(written)
         return written
-
-    def set_aside(self) -> None:
-        """An earlier release may have misread the very same file, and its work must still come to an end."""
-        kept = self.out.with_name(f"{self.out.name}.earlier-rows")
-        (self.folder / ROWS).touch()
-        os.replace(self.folder / ROWS, kept)
-        warn(
-            f"the input's rows are not those that an earlier release read: they were edited, or it misread them. "
-            f"Labelling starts anew, and the rows that it wrote are kept as {kept}"
-        )
 
     def append(self, blocks: Iterable[Block], written: Written) -> None:
         """Whatever lies beyond the count was never vouched for, and is written again."""
@@ -171,16 +154,18 @@ class LabelledFile:
         write_json(self.folder / PROGRESS, written)
 
     def finish(self, written: Written, record: RunRecord) -> None:
-        learnt = texts_learnt(record) if "seen" in record else None  # for a student that this file teaches
+        learnt = (
+            sorted(texts_learnt(record)) if record.get("knows_seen", True) else None
+        )  # for a student that this file teaches
         write_json(self.receipt, {**written, "learnt": learnt, "sha256": sha256_of(self.folder / ROWS)})
         os.replace(self.folder / ROWS, self.out)
         (self.folder / PROGRESS).unlink()
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self, overwrite: bool) -> Iterator[Job]:
         try:
-            with locked(self.folder):
-                yield
+            with claimed(self.folder / PROGRESS, Written, overwrite) as job:
+                yield job
         finally:
             with suppress(OSError):
                 self.folder.rmdir()  # only once it is empty
@@ -192,10 +177,9 @@ def write_labelled(labeller: Labeller, out: Path, options: Options, ranks: Ranks
     if len(set(ranks.gather(labeller.fingerprint))) > 1:
         raise InputError("the processes read different rows. Give every machine the same input")
     with ExitStack() as held:
-        ranks.on_rank_zero(lambda: held.enter_context(file.held()))
-        overwrite = options.get("overwrite", False)
-        written = ranks.on_rank_zero(lambda: file.begin(job_of(labeller, options), splitter.name, overwrite))
-        if "release" not in written:
+        job = ranks.first(lambda: held.enter_context(file.held(options.get("overwrite", False))))
+        written = ranks.first(lambda: file.begin(job, task_of(labeller, options), splitter.name))
+        if written.get("lacks_seen"):
             labeller.keep_first_columns()
             file.columns = labeller.columns
         if "sha256" in written:
@@ -208,16 +192,16 @@ def write_labelled(labeller: Labeller, out: Path, options: Options, ranks: Ranks
 
         blocks, waiting, synced = labeller.blocks(written["rows"]), list[Block](), time.monotonic()
         with progress_bar("labelling", labeller.total, "row", written["rows"]) as bar:
-            while turn := list(islice(blocks, ranks.world_size)):
+            while turn := list(islice(blocks, ranks.size)):
                 labelled = sum(ranks.gather([labeller.label_block(block) for block in ranks.shard(turn)]), [])
                 bar.update(sum(len(block.rows) for block in labelled))
                 waiting += labelled
-                if ranks.any(time.monotonic() - synced >= SYNC_EVERY_SECONDS):
+                if any(ranks.gather(time.monotonic() - synced >= SYNC_EVERY_SECONDS)):
                     written["splitter"] = splitter.name
-                    ranks.on_rank_zero(partial(file.append, waiting, written))
+                    ranks.first(partial(file.append, waiting, written))
                     waiting, synced = [], time.monotonic()
-        ranks.on_rank_zero(partial(file.append, waiting, written))
-        ranks.on_rank_zero(partial(file.finish, written, labeller.predictor.record))
+        ranks.first(partial(file.append, waiting, written))
+        ranks.first(partial(file.finish, written, labeller.predictor.record))
     labeller.warn_of_cut(written["cut"])
 
 

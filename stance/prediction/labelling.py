@@ -15,10 +15,9 @@ import numpy as np
 from stance.console import InputError, library_call, listed, progress_bar, silenced, warn
 from stance.findings.labelled import PREFIX, SEEN, query_column_in
 from stance.paper.documents import Document, digest, squeeze
+from stance.paper.scoring import Prediction
+from stance.prediction.evaluation import QUERY_SETTINGS, TEXT_SETTINGS, reading_as_trained
 from stance.prediction.predictor import Predictions, Predictor
-from stance.prediction.selection import reading_as_trained
-from stance.prediction.warnings import cut_texts
-from stance.scoring.pooling import Prediction
 from stance.settings import Options, Reading, options_for
 from stance.tables import SKIPPED, as_text
 from stance.tables.platforms import cut_texts_warning, looks_cut
@@ -45,10 +44,14 @@ class Labeller:
             reading["query"] = self.queries[0]
         elif "query" in reading:
             raise InputError("--query needs at least one value")
-        self.settings, inherited = reading_as_trained(record, reading, for_labelling=True)
+        self.settings, inherited = reading_as_trained(
+            record, reading, ["ignore_columns"], TEXT_SETTINGS, QUERY_SETTINGS
+        )
         self.pairs = Pairs(data, self.settings, inherited)
 
         self.adds_query = "query" not in self.pairs.roles
+        if self.adds_query and not self.queries and not self.settings.query:
+            self.queries = record.get("sheet_queries", [])
         if self.adds_query and record["has_queries"] and not any(self.queries) and not self.settings.query:
             raise InputError(
                 f"the model was trained with queries, and {self.pairs.table.name} has none among "
@@ -57,7 +60,7 @@ class Labeller:
         ours = ["query"] if self.adds_query else []
         ours += ["predicted", "confidence", *(f"p_{label}" for label in predictor.labels), "reason"]
         self.prefix = prefix_beside(self.pairs.header, ours)
-        self.first_columns = unique_names(self.pairs.header) + [self.prefix + name for name in ours]  # release 1.2.0's
+        self.first_columns = unique_names(self.pairs.header) + [self.prefix + name for name in ours]
         self.columns, self.repeats_query = list(self.first_columns), self.hides_its_query()
         if self.repeats_query:
             self.columns.insert(len(self.pairs.header), self.free_name(f"{PREFIX}query"))
@@ -112,16 +115,14 @@ class Labeller:
     def survey(self) -> tuple[int, str]:
         """How many rows there will be, and a hash of the input."""
         record, checksum = self.predictor.record, hashlib.sha256(digest(*self.pairs.header).encode())
-        known = record.get("queries") if record["has_queries"] else [digest("")]  # release 1.0.0 recorded none
-        seen, reasons, first, new = set(known or []), Counter[str](), dict[str, str](), 0
-        cut = 0
+        reasons, first, queries, cut = Counter[str](), dict[str, str](), Counter[str](), 0
         for pair in self.each_pair(checksum):
             reasons[pair.reason] += 1
             first.setdefault(pair.reason, pair.where)
             cut += looks_cut(pair.text)
             self.pair_hashes.append(hash((pair.query, pair.text)))
-            if not pair.reason and known is not None and digest(pair.query) not in seen:
-                new += 1
+            if not pair.reason:  # where each row has a query of its own, they are not all kept
+                queries[pair.query if len(queries) < REMEMBERED_PAIRS or pair.query in queries else "..."] += 1
         total, usable = reasons.total(), reasons.pop("", 0)
         faults = "; ".join(f"{count:,} {reason}, first at {first[reason]}" for reason, count in reasons.items())
         if self.pairs.why_not_text:
@@ -134,13 +135,12 @@ class Labeller:
             warn(warning)
         if self.settings.skip and not reasons[SKIPPED]:
             warn(f"--skip {listed(self.settings.skip)} matches no row. A pattern must match the whole cell")
-        if "seen" not in record:
+        if not record.get("knows_seen", True):
             warn(
                 "this checkpoint is older than the column 'seen', which marks only its training rows, under their own "
                 "queries. Its validation rows are not known: check rows that it has not met, or train it again"
             )
-        if new:
-            warn(f"{new:,} of {usable:,} rows have a query that training never saw. Expect worse labels for them")
+        self.predictor.warn_of_new_queries(queries, "rows")
         return total, checksum.hexdigest()
 
     def blocks(self, done: int = 0) -> Iterator[list[Pair]]:
@@ -176,19 +176,16 @@ class Labeller:
         """With whether each was cut."""
         documents = [Document(str(n), pair.query, pair.text, where=pair.where) for n, pair in enumerate(pairs)]
         with library_call(quiet=True):
-            passages = self.predictor.passages(documents)
-            predictions = Predictions(self.predictor, documents, passages)
-        return [
-            (replace(predictions[d.id], chunks=[]), not self.predictor.settings.chunk and bool(cut_texts([d], [own])))
-            for d, own in zip(documents, passages, strict=True)
-        ]
+            predictions = Predictions(self.predictor, documents)
+        cut = predictions.cut()
+        return [(replace(prediction, chunks=[]), id in cut) for id, prediction in predictions.items()]
 
     def row(self, pair: Pair, prediction: Prediction | None) -> LabelledRow:
         values: list[Any] = [None] * (2 + len(self.predictor.labels))
         if prediction:
             values = [prediction.label, prediction.confidence, *prediction.probabilities.values()]
         query = [pair.query] if self.adds_query or self.repeats_query else []
-        seen = "yes" if prediction and self.predictor.has_seen(pair.query, pair.text) else ""
+        seen = "yes" if prediction and self.predictor.has_seen(Document("", pair.query, pair.text)) else ""
         return dict(zip(self.columns, [*pair.cells, *query, *values, pair.reason, seen], strict=False))
 
     def rows(self, quiet: bool) -> Iterator[LabelledRow]:

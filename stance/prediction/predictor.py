@@ -1,195 +1,203 @@
-"""A finished checkpoint, ready to predict."""
+"""A finished checkpoint, ready to predict. Shapes: a document has M chunks; there are K labels."""
 
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import chain
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from safetensors.numpy import load_file
 
-from stance.model.encoder import Encoder
-from stance.model.hardware import Hardware, choose_hardware
-from stance.model.inference import check_numbers, chunk_probabilities, features_of, read_passages
-from stance.model.prepared import prepared
-from stance.model.pretrained import load_encoder
-from stance.model.word_model import Words
-from stance.numerics import softmax
-from stance.paper.documents import Document
-from stance.prediction.explaining import Explanation, ReadChunk, explanation, pooled_without_each
-from stance.prediction.warnings import warn_of_cut_texts
-from stance.runs.checkpoint import read_departures, read_finished_run, read_folds
-from stance.runs.record import RunRecord, recorded_settings
-from stance.runs.word_files import read_words
-from stance.scoring.calibration import final_prediction, tempered
-from stance.scoring.personal import Departure, in_fold
-from stance.scoring.pooling import Prediction
-from stance.settings import Compute, Recipe, Settings, options_for, overridden
-from stance.tables import as_key, exact_mark, text_mark
-from stance.tables.folds import fold_by_mark
-from stance.text.passages import Passage, encode_documents, query_fits
-from stance.text.sentences import Splitter
-from stance.text.tokenizer import Tokenizer
+from stance.commands.flags import Load
+from stance.console import InputError, listed, warn
+from stance.encoders.kinds import KINDS
+from stance.encoders.prepared import prepared
+from stance.encoders.shortcuts import features_of
+from stance.files import model_path, read_json
+from stance.paper.attention import Packed
+from stance.paper.bert import Encoder
+from stance.paper.documents import Document, digest
+from stance.paper.hardware import Hardware, choose_hardware
+from stance.paper.inference import read_documents
+from stance.paper.passages import Passages, Tokenizer, encode_documents
+from stance.paper.pretrained import load_encoder
+from stance.paper.scoring import Prediction
+from stance.paper.sentences import Splitter
+from stance.recipes.head import Head, head_from, read_departures
+from stance.recipes.settings import Settings
+from stance.runs.record import ANNOTATORS, HEAD, RUN, RunRecord, read_finished_run, recorded_settings
+from stance.runs.run import tokenizer_of
+from stance.settings import Options, overridden
+from stance.tables import exact_mark, text_mark
+from stance.upgrade import earlier_heads
 
-
-class Predictions(Mapping[str, Prediction]):
-    """By document id. Each is pooled when it is asked for: with many labels, all at once would fill the memory."""
-
-    def __init__(self, predictor: "Predictor", documents: list[Document], passages: list[list[Passage]]) -> None:
-        self.predictor = predictor
-        self.folds = {document.id: predictor.fold_of(document.text) for document in documents}
-        read = zip(predictor.read(passages, list(self.folds.values())), passages, strict=True)
-        self.chunks = dict(zip((document.id for document in documents), read, strict=True))
-        self.by_words = {
-            d.id: predictor.words[self.folds[d.id]].model.probabilities([d])[0] for d in documents if predictor.words
-        }
-
-    def __getitem__(self, id: str) -> Prediction:
-        predictor, fold, blend = self.predictor, self.folds[id], None
-        if predictor.words:
-            blend = partial(predictor.words[fold].blended, by_words=self.by_words[id])
-        by_logits, temperature = predictor.settings.pool_logits, predictor.temperature(fold)
-        return final_prediction(*self.chunks[id], predictor.labels, predictor.pool, by_logits, temperature, blend)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.chunks)
-
-    def __len__(self) -> int:
-        return len(self.chunks)
+OPTIONS = ("device", "precision", "micro_batch_tokens", "chunk", "splitter")  # the settings that a caller may change
 
 
 @dataclass(frozen=True)
 class Predictor:
     folder: Path
     record: RunRecord  # what the folder held when it was opened
+    identity: str  # a hash of that
     settings: Settings  # the run's, as the caller's options changed them
-    pool: Any
-    departures: dict[str, Departure]
+    pool: str
+    heads: list[Head]  # where there are several, a text's mark chooses one
     tokenizer: Tokenizer
     splitter: Splitter
     hardware: Hardware
     model: Encoder
-    prepared_model: Encoder
-    folds: dict[str, np.ndarray]  # under --cross-fit, each one's weight, bias and temperature
-    words: list[Words]  # under --words, for each fold
+    reader: Encoder  # the same, prepared for this hardware
 
     @property
     def labels(self) -> list[str]:
         return self.record["labels"]
 
-    def fold_of(self, text: str) -> int:
-        return fold_by_mark(text, self.settings.cross_fit) if self.settings.cross_fit else 0
-
-    def temperature(self, fold: int) -> float:
-        return float(self.folds["temperature"][fold]) if self.folds else self.record.get("temperature", 1.0)
-
     @cached_property
-    def annotators(self) -> list[str]:
-        return list(dict.fromkeys(name.partition(": ")[2] if self.folds else name for name in self.departures))
+    def pooling_heads(self) -> list[Head]:
+        return [head.with_chunks_alone() if self.pool == "vote" else head for head in self.heads]
 
-    def as_known(self, annotator: str, text: str) -> str:
-        """The name under which `departures` has them for this text."""
-        return in_fold(self.fold_of(text) + 1, as_key(annotator)) if self.folds else as_key(annotator)
+    def head_for(self, document: Document) -> Head:
+        return self.pooling_heads[int(text_mark(document.text), 16) % len(self.heads) if self.heads[1:] else 0]
+
+    def encode(self, documents: list[Document], **changes: Any) -> Passages:
+        settings = replace(self.settings, **changes) if changes else self.settings
+        return encode_documents(documents, self.tokenizer, self.splitter, settings, settings.chunk_size)
+
+    def read(self, head: Head, passages: Passages) -> dict[str, np.ndarray]:
+        """The head's (M, 2 K) outputs, by a document's id."""
+        readout, every_layer = torch.from_numpy(head.readout()), head.model.features is not None and self.settings.words
+
+        def outputs(batch: Packed) -> torch.Tensor:
+            return features_of(self.reader, batch, every_layer).cpu().double() @ readout
+
+        found = read_documents(self.reader, list(passages.values()), self.hardware, outputs)
+        if any(np.isnan(rows).any() for rows in found):
+            way_out = "Its weights are damaged" if self.hardware.precision == "fp32" else "Try --precision fp32"
+            raise InputError(f"the model's output is NaN in {self.hardware.precision}. {way_out}")
+        return dict(zip(passages, found, strict=True))
+
+    def predict(self, documents: list[Document]) -> "Predictions":
+        predictions = Predictions(self, documents)
+        if cut := predictions.cut():
+            percent = 100 * sum(read for read, _ in cut.values()) // sum(whole for _, whole in cut.values())
+            warn(
+                f"{len(cut):,} of {len(documents):,} documents were cut at {self.settings.max_length} tokens, so the "
+                f"model read {percent}% of their text. --chunk reads all of it"
+            )
+        return predictions
 
     @cached_property
     def seen(self) -> set[str]:
-        return set(self.record.get("seen", self.record["trained_on"]))
+        return set(self.record["seen"] if self.record.get("knows_seen", True) else self.record["trained_on"])
 
-    def has_seen(self, query: str, text: str) -> bool:
-        if "seen" not in self.record:
-            return Document("", query, text).key in self.seen
-        mark = text_mark(text) if self.seen else ""
-        exact = self.record.get("seen_exactly", {}).get(mark)
-        return mark in self.seen and (exact is None or exact_mark(text) in exact)
+    def has_seen(self, document: Document) -> bool:
+        """Whether its prediction may echo its text's votes."""
+        if not self.record.get("knows_seen", True):
+            return document.key in self.seen
+        if not self.seen or (mark := text_mark(document.text)) not in self.seen:
+            return False
+        exact, head = self.record["seen_exactly"].get(mark), self.head_for(document)
+        return (exact is None or exact_mark(document.text) in exact) and head.left_out(head.model, document) is None
 
     def takes_query(self, query: str) -> bool:
-        return query_fits(query, self.tokenizer, self.settings.max_length)
+        return self.tokenizer.takes_query(query, self.settings.max_length)
 
-    def passages(self, documents: list[Document]) -> list[list[Passage]]:
-        return encode_documents(documents, self.tokenizer, self.splitter, self.settings)
+    def warn_of_new_queries(self, counts: Mapping[str, int], things: str = "documents") -> None:
+        """`counts` has how many there are under each query."""
+        record = self.record
+        if record["has_queries"] and counts.keys() == {""}:
+            warn(f"the model was trained with queries and these {things} have none; give --query or --query-column")
+        elif "queries" in record or not record["has_queries"]:
+            known = set(record.get("queries", [digest("")]))
+            if new := [query for query in counts if digest(query) not in known]:
+                warn(
+                    f"{sum(counts[query] for query in new):,} of {sum(counts.values()):,} {things} have a query that "
+                    f"training never saw ({len(new):,} such: {listed(new, 2)}). Expect worse labels for them"
+                )
 
-    def read(self, passages: list[list[Passage]], folds: list[int]) -> list[np.ndarray]:
-        """(M, K) for each document of M chunks."""
-        if self.folds and passages:
-            summaries = read_passages(self.prepared_model, list(chain(*passages)), self.hardware, as_summaries=True)
-            features = np.split(
-                features_of(self.model, summaries, self.hardware), np.cumsum(list(map(len, passages)))[:-1]
-            )
-            weight, bias = self.folds["weight"].astype(float), self.folds["bias"]
-            by_chunk = [softmax(rows @ weight[fold].T + bias[fold]) for rows, fold in zip(features, folds, strict=True)]
-            return check_numbers(by_chunk, self.hardware.precision)
-        return check_numbers(chunk_probabilities(self.prepared_model, passages, self.hardware), self.hardware.precision)
-
-    def predict(self, documents: list[Document]) -> Predictions:
-        passages = self.passages(documents)
-        warn_of_cut_texts(documents, passages, self.settings)
-        return Predictions(self, documents, passages)
-
-    def explain(self, document: Document) -> Explanation:
-        predictions = self.predict([document])
-        [sentences] = self.splitter.sentences([document.text])
-        fold = self.fold_of(document.text)
-        cutting = replace(self, settings=replace(self.settings, chunk=False))
-
-        def read(texts: list[str]) -> list[ReadChunk]:
-            passages = cutting.passages([replace(document, text=text) for text in texts])
-            return [
-                (row, passage)
-                for [row], [passage] in zip(self.read(passages, [fold] * len(texts)), passages, strict=True)
-            ]
-
-        prediction, chunks = predictions[document.id], list(zip(*predictions.chunks[document.id], strict=True))
-        without = pooled_without_each(document.text, sentences, chunks, read, self.settings.pool_logits)
-        without = tempered(without, self.temperature(fold))
-        if self.words and self.pool == "mean":
-            words = self.words[fold]
-            without = words.blended(without, np.stack(list(words.model.without_each(document, sentences))))
-        return explanation(prediction, sentences, without)
-
-    def reconfigured(self, options: Mapping[str, Any]) -> "Predictor":
+    def reconfigured(self, options: Options) -> "Predictor":
         """A copy that computes as the options say."""
-        settings = overridden(self.settings, options_for(Compute, options) | options_for(Recipe, options))
-        hardware, splitter, model = choose_hardware(settings), self.splitter, self.model
+        settings = overridden(self.settings, {name: options[name] for name in OPTIONS if name in options})
+        hardware, splitter, model, reader = choose_hardware(settings), self.splitter, self.model, self.reader
         if settings.splitter != self.settings.splitter:
             splitter = Splitter(settings.splitter, settings.language)
-        changed = replace(
-            self, settings=settings, pool=options.get("pool", self.pool), splitter=splitter, hardware=hardware
-        )
         if hardware.device != self.hardware.device:
             model = deepcopy(model).to(hardware.device)
-        if model is self.model and hardware.precision == self.hardware.precision:
-            return changed
-        return replace(changed, model=model, prepared_model=prepared(model, hardware))
+        if model is not self.model or hardware.precision != self.hardware.precision:
+            reader = prepared(model, hardware)
+        pool = options.get("pool", self.pool)
+        return replace(
+            self, settings=settings, pool=pool, splitter=splitter, hardware=hardware, model=model, reader=reader
+        )
 
 
-def open_predictor(
-    folder: Path, device: Any, precision: Any, splitter: Any, pool: str, chunk: bool | None
-) -> Predictor:
+class Predictions(Mapping[str, Prediction]):
+    """By document id. Each is made when it is asked for: with many labels, all at once would fill the memory."""
+
+    def __init__(self, predictor: Predictor, documents: list[Document]) -> None:
+        self.predictor, self.documents = predictor, {document.id: document for document in documents}
+        self.passages, self.outputs = predictor.encode(documents), dict[str, np.ndarray]()
+        for head in predictor.pooling_heads:
+            own = {
+                document.id: self.passages[document.id]
+                for document in documents
+                if predictor.head_for(document) is head
+            }
+            self.outputs |= predictor.read(head, own)
+
+    def __getitem__(self, id: str) -> Prediction:
+        predictor, document = self.predictor, self.documents[id]
+        return predictor.head_for(document).predict(
+            document, self.passages[id], self.outputs[id], predictor.labels, predictor.pool
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.documents)
+
+    def __len__(self) -> int:
+        return len(self.documents)
+
+    def cut(self) -> dict[str, tuple[int, int]]:
+        """For each document that was not read to its end: the characters that were read, and all of them."""
+        ends = {id: (self.passages[id][-1].end, len(own.text.rstrip())) for id, own in self.documents.items()}
+        return {
+            id: (read, whole)
+            for id, (read, whole) in ends.items()
+            if read < whole and not self.predictor.settings.chunk
+        }
+
+
+def open_predictor(flags: Load) -> Predictor:
+    folder = model_path(flags.path)
     record = read_finished_run(folder)
-    trained = recorded_settings(record)
-    settings = replace(
-        trained,
-        device=device,
-        precision=precision,
-        micro_batch_tokens=None,
-        splitter=splitter or record["splitter"],
-        chunk=trained.chunk if chunk is None else chunk,
-    )
-    departures, hardware = read_departures(folder, record["labels"]), choose_hardware(settings)
-    model = load_encoder(folder, len(record["labels"])).to(hardware.device)
+    options = {name: value for name in OPTIONS if (value := getattr(flags, name)) is not None}
+    settings = overridden(recorded_settings(record), {"micro_batch_tokens": None} | options)
+    hardware = choose_hardware(settings)
+    model = load_encoder(folder, len(record["labels"]), kinds=KINDS).to(hardware.device)
     return Predictor(
         folder=folder.absolute(),
         record=record,
+        identity=digest(read_json(folder / RUN)),
         settings=settings,
-        pool=pool,
-        departures=departures,
-        tokenizer=Tokenizer(folder / "tokenizer.json", as_bert_segments=record["format"] == 1),
+        pool=flags.pool,
+        heads=read_heads(folder, record, model, settings.pool_logits),
+        tokenizer=tokenizer_of(folder, settings, record),
         splitter=Splitter(settings.splitter, settings.language),
         hardware=hardware,
         model=model,
-        prepared_model=prepared(model, hardware),
-        words=read_words(folder, record),
-        folds=read_folds(folder, trained.cross_fit, *model.classifier.weight.shape) if trained.cross_fit else {},
+        reader=prepared(model, hardware),
     )
+
+
+def read_heads(folder: Path, record: RunRecord, model: Encoder, pool_logits: bool) -> list[Head]:
+    weight, bias = (tensor.detach().cpu().numpy() for tensor in model.classifier.parameters())
+    departures, heads = read_departures(folder / ANNOTATORS, record["labels"]), []
+    stored: list[Any] = [load_file(folder / HEAD)] if HEAD in record["head_files"] else earlier_heads(folder, record)
+    for tensors in stored:
+        prefix = tensors.get("before_voters", "")
+        own = {name.removeprefix(prefix): value for name, value in departures.items() if name.startswith(prefix)}
+        heads.append(head_from({"classifier": weight, "classifier_bias": bias} | tensors, pool_logits, own))
+    return heads

@@ -9,15 +9,13 @@ import numpy as np
 
 from stance.annotators import commonest_labels
 from stance.console import counted, shortened
+from stance.paper.chunker import Chunk
 from stance.paper.documents import Document
+from stance.paper.scoring import Prediction, no_good
 from stance.prediction.explaining import Explanation
 from stance.reports.blocks import Bar, Block, Heading, Quote, Sentence, Shaded, Table
 from stance.reports.charts import colour
 from stance.reports.votes import MOST_LABELS
-from stance.scoring.pooling import Prediction
-from stance.scoring.references import no_good
-from stance.settings import learns_annotators
-from stance.text.chunker import Chunk
 
 TABLE_1 = {"accuracy": "Acc.", "precision": "Prec.", "recall": "Rec.", "f1": "F1", "confidence": "Avg. Conf."}
 AGAINST_VOTES = {
@@ -76,7 +74,7 @@ def scores_blocks(scores: Mapping[str, Any], approach: str, model: str, chunk: b
     ]
     if "mae" in scores:
         blocks.append(table(ON_A_SCALE, {"": "as ratings"}))
-    if learns_annotators(approach):
+    if approach == "personal":
         blocks.append(table(BY_VOTE, {"": "each vote, for its annotator"}))
     blocks.append(
         Sentence(f"Documents: {scores['documents']:,}. Tied, and left out of Acc. to F1: {scores['ties']:,}.")

@@ -8,19 +8,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
 from stance.console import listed
 from stance.paper.documents import Document
-from stance.prediction.outcomes import outcomes_of
+from stance.paper.scoring import Prediction, no_good, outcomes_of
+from stance.prediction.scores import rare_labels
 from stance.reports import predictions
 from stance.reports.blocks import Block, Heading, Sentence, Table
 from stance.reports.charts import PER_CENT, PLAIN, Dot, dot_chart, scatter_chart
 from stance.reports.predictions import Seeds, figure, mean_of, spread
 from stance.reports.votes import label_blocks
-from stance.scoring.calibration import reliability
-from stance.scoring.intervals import rare_labels
-from stance.scoring.pooling import Prediction
-from stance.scoring.references import no_good
-from stance.studies.results import Comparison, Results
+from stance.studies.comparisons import Comparison
+from stance.studies.results import Results
 from stance.tables.named_sets import NOTICE
 
 TRAINED_ON = {
@@ -290,6 +290,13 @@ def comparison_blocks(comparisons: list[Comparison]) -> list[Block]:
     return [Heading("Comparisons"), Table(rows, caption, "comparisons-1"), *charts] if comparisons else []
 
 
+def reliability(probabilities: np.ndarray, shares: np.ndarray) -> list[tuple[float, float]]:
+    """The likeliest label's mean probability and its mean share of votes, in up to ten groups of ten or more."""
+    top, got = probabilities.max(1), shares[np.arange(len(shares)), probabilities.argmax(1)]
+    groups = np.array_split(np.argsort(top, kind="stable"), min(10, max(1, len(top) // 10)))
+    return [(float(top[rows].mean()), float(got[rows].mean())) for rows in groups]
+
+
 def study_page(
     results: Results, documents: list[Document], tested: list[Document], predicted: Sequence[Mapping[str, Prediction]]
 ) -> list[Block]:
@@ -298,7 +305,7 @@ def study_page(
     entropies, reliabilities, first_run = [], [], {}
     for run, own in zip(results["runs"], predicted, strict=True):
         if (name := name_of(run)) not in first_run:
-            first_run[name], outcomes = own, outcomes_of(tested, own, labels)
+            first_run[name], outcomes = own, outcomes_of(tested, (own[document.id] for document in tested), labels)
             points = outcomes.entropies[::-1, :: len(tested) // MOST_POINTS + 1].T.tolist()
             entropies.append(scatter_chart(name, points, "annotators' entropy (bits)", "model's entropy"))
             points = reliability(outcomes.probabilities, outcomes.shares)

@@ -8,7 +8,8 @@ from stance.console import InputError, listed, warn
 from stance.findings.corpus import open_corpus, read_corpus
 from stance.findings.labelled import SEEN, labelling_options
 from stance.paper.documents import Document, Vote
-from stance.settings import Reading, Settings
+from stance.recipes.settings import Settings
+from stance.settings import Reading
 from stance.tables import as_label, text_mark
 from stance.tables.columns import names_of
 from stance.tables.corpus import Corpus

@@ -6,21 +6,39 @@ A system is a Trial for each seed, all on the same test documents. docs/study.md
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import TypedDict
 
 import numpy as np
 
 from stance.numerics import defined, t_quantile
 from stance.paper.documents import SHARES
 from stance.paper.scoring import Outcomes, correlation, mean, scores
-from stance.scoring.intervals import RESAMPLES, resamples
+from stance.prediction.scores import RESAMPLES, resamples
 from stance.studies.grid import MATCHED, Cell
-from stance.studies.results import Comparison, Difference, Pairing
 
 HIGHER_IS_BETTER = {"f1": True, "cross_entropy": False, "entropy_correlation": True, "calibrated_cross_entropy": False}
 FIRST_METRICS = ("f1", "cross_entropy")  # their rows come before all others, as released
 LEAST_TRAININGS = 3  # on each side, for a verdict
 # With folds, a document is tested once and also trained on, so its luck counts more than a bootstrap knows.
 SAMPLE_INFLATION = 1.5
+
+
+class Pairing(TypedDict):
+    a: str
+    b: str
+    model: str
+    chunk: bool | None  # None where chunking is what is compared
+
+
+class Difference(TypedDict):
+    difference: float | None
+    interval: list[float] | None
+    verdict: str | None
+    adjusted_verdict: str | None
+
+
+class Comparison(Pairing, Difference):
+    metric: str
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,31 @@
 """Which runs a study makes."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path, PurePath
-from typing import Any
+from pathlib import PurePath
+from typing import Any, TypedDict
 
 from stance.console import InputError, warn
-from stance.files import read_json
-from stance.model.hub import is_local
-from stance.paper.documents import Splits, digest
-from stance.runs.checkpoint import RUN
-from stance.runs.record import texts_learnt
-from stance.settings import MAX_FOLDS, MODELS, Options, Settings, learns_annotators
-from stance.studies.results import RunKeys, RunName
-from stance.tables import text_mark
-from stance.tables.corpus import Corpus
+from stance.paper.documents import digest
+from stance.recipes.settings import Settings
+from stance.settings import MAX_FOLDS, MODELS, Options
 
 MATCHED = "baseline-matched"
 VARYING = ("model", "approach", "chunk", "seed", "lr")  # the settings that differ between a study's runs
 Cell = tuple[str, bool, str]  # model, chunk, approach: a system
 
 
+class RunName(TypedDict):
+    model: str
+    chunk: bool
+    approach: str
+    seed: int
+    lr: float
+
+
 @dataclass(frozen=True)
-class Run:
+class GridRun:
     model: str
     chunk: bool
     approach: Any
@@ -52,8 +53,16 @@ class Run:
         return RunName(model=self.model, chunk=self.chunk, approach=self.approach, seed=self.seed, lr=self.lr)
 
     @property
-    def record(self) -> RunKeys:
-        return RunKeys(**self.keys, fold=self.fold, folds=self.folds)
+    def flags(self) -> dict[str, Any]:
+        """The values that ask for it."""
+        chunking = "yes" if self.chunk else "no"
+        return {
+            "seeds": self.seed,
+            "approaches": self.approach,
+            "models": self.model,
+            "chunking": chunking,
+            "lrs": self.lr,
+        }
 
     def split_settings(self, shared: Settings) -> Settings:
         """Each pass has other folds, and each fold its own seed."""
@@ -70,9 +79,8 @@ class Run:
         return replace(own, approach=self.approach)
 
 
-def make_grid(asked: Options, preset: Mapping[str, object]) -> list[Run]:
+def make_grid(options: Options, preset: Options, shared: Settings) -> list[GridRun]:
     """By default, the paper's eight rows and baseline-matched, on three seeds. Runs that read alike are adjacent."""
-    options: Mapping[str, Any] = asked
     preset, approaches = dict(preset), ["baseline", MATCHED, "multi"]
     if "approach" in preset:  # a recipe's approach is what the study sets against the baselines
         approaches[-1] = str(preset.pop("approach"))
@@ -87,7 +95,7 @@ def make_grid(asked: Options, preset: Mapping[str, object]) -> list[Run]:
         single = {**preset, **options}
         return [single[one]] if one in single else default
 
-    folds = asked.get("folds")
+    folds = options.get("folds")
     if folds is not None and not 2 <= folds <= MAX_FOLDS:
         raise InputError(f"--folds must be from 2 to {MAX_FOLDS}, not {folds}")
     each_fold: list[int | None] = [*range(1, folds + 1)] if folds else [None]
@@ -100,41 +108,17 @@ def make_grid(asked: Options, preset: Mapping[str, object]) -> list[Run]:
         each_fold,
         [folds],
     )
-    runs = [Run(*choices) for choices in grid]
+    runs = [GridRun(*choices) for choices in grid]
     for run in runs:
         run.settings(Settings())  # refuses a seed or a rate that is out of range, before any run starts
+    if shared.fine_tune and shared.batch_by != "votes" and {MATCHED, "multi"} <= {run.approach for run in runs}:
+        warn(
+            f"where batches count {shared.batch_by}, {MATCHED} takes soft's steps, and multi more. "
+            "--batch-by votes levels them"
+        )
     return runs
 
 
-def most_demanding(settings: Settings, grid: list[Run]) -> Settings:
+def most_demanding(settings: Settings, grid: list[GridRun]) -> Settings:
     """The data must suit every run, and `personal` also needs to know who voted."""
-    demanding = [run.approach for run in grid if learns_annotators(run.approach)]
-    return replace(settings, approach=demanding[0]) if demanding else settings
-
-
-def warn_of_grid(settings: Settings, grid: list[Run]) -> None:
-    approaches = {run.approach for run in grid}
-    if settings.fine_tune and settings.batch_by != "votes" and {MATCHED, "multi"} <= approaches:
-        warn(
-            f"where batches count {settings.batch_by}, {MATCHED} takes soft's steps, and multi more. "
-            "--batch-by votes levels them"
-        )
-
-
-def run_to_match(matched: Settings) -> Settings:
-    """The run whose steps baseline-matched takes. Unless a batch counts votes, it is `soft`."""
-    return replace(matched, approach="multi" if matched.batch_by == "votes" else "soft")
-
-
-def check_tests_are_unseen(corpus: Corpus, splits: Splits, grid: list[Run]) -> None:
-    """A teacher, or a checkpoint that the runs start from, would flatter the scores on what it has learnt."""
-    learnt = {"--teacher": set(corpus.seen_by_teacher)}
-    for model in {run.model for run in grid if is_local(run.model) and Path(run.model, RUN).is_file()}:
-        learnt[f"--model {model}"] = set(texts_learnt(read_json(Path(model, RUN))))
-    for source, marks in learnt.items():
-        marks -= {text_mark(d.text) for split in ("train", "val") if marks for d in splits.get(split, [])}
-        if marks and (count := sum(text_mark(document.text) in marks for document in splits["test"])):
-            raise InputError(
-                f"{source} has learnt from {count:,} of the documents that this study tests on. Train it on other "
-                "documents, or with the same splits and leave --folds out"
-            )
+    return replace(settings, approach="personal") if any(run.approach == "personal" for run in grid) else settings

@@ -47,6 +47,7 @@ class Corpus:
     other_answers: dict[str, int] = field(default_factory=dict)  # for each machine, those that are no label
     seen_by_teacher: frozenset[str] = frozenset()  # marks of texts
     notes: Notes = field(default_factory=dict)
+    is_sheet: bool = False
 
     @cached_property
     def labels(self) -> list[str]:
@@ -73,7 +74,7 @@ class Corpus:
 def load_corpus(settings: Dataset, *, keep_unvoted: bool = False, optional: Collection[str] = ()) -> Corpus:
     """The settings in `optional` apply only where they fit."""
     source, ignored = plain_source(settings), Counter[str]()
-    rows, columns, notes = source or read_source(settings, optional)
+    rows, columns, notes, is_sheet = source or read_source(settings, optional)
     if not keep_unvoted and not any(roles.keys() & {"votes", "counts"} for roles in columns.values()):
         file, roles = next(iter(columns.items()))
         raise InputError(
@@ -82,7 +83,8 @@ def load_corpus(settings: Dataset, *, keep_unvoted: bool = False, optional: Coll
         )
     if not source:
         rows, ignored = options.relabel(rows, settings, optional)
-    corpus = replace(clean(rows, settings.max_doc_words, keep_unvoted, ignored), columns=columns, notes=notes)
+    corpus = clean(rows, settings.max_doc_words, keep_unvoted, ignored)
+    corpus = replace(corpus, columns=columns, notes=notes, is_sheet=is_sheet)
     if len(corpus.labels) > MAX_LABELS:
         raise InputError(
             f"{settings.source} has {len(corpus.labels):,} different labels and the limit is {MAX_LABELS:,}. "

@@ -3,10 +3,19 @@
 A stored study finds its folds again by these rules, so they must not change.
 """
 
+import re
+
 from stance.console import InputError
 from stance.paper.documents import SHARES, Document, Splits, by_text, draw
-from stance.settings import SPLITS, fold_numbers
-from stance.tables import text_mark
+from stance.settings import MAX_FOLDS, SPLITS
+
+
+def fold_numbers(fold: str) -> tuple[int, int]:
+    """'2/5' -> (2, 5)"""
+    given = re.fullmatch(r"([0-9]{1,2})/([0-9]{1,2})", fold)
+    if not given or not 1 <= int(given[1]) <= int(given[2]) or not 2 <= int(given[2]) <= MAX_FOLDS:
+        raise InputError(f"--fold takes K/N, such as 1/5, with N from 2 to {MAX_FOLDS}, not {fold!r}")
+    return int(given[1]), int(given[2])
 
 
 def fold_splits(documents: list[Document], fold: str, seed: int, by: str) -> Splits:
@@ -18,20 +27,3 @@ def fold_splits(documents: list[Document], fold: str, seed: int, by: str) -> Spl
     place = draw(others, by, {split: SHARES[split] for split in ("train", "val")}, f"{seed} {fold}")
     split_of = {document.id: place.get(text, "test") for text, group in texts.items() for document in group}
     return {split: [d for d in documents if split_of[d.id] == split] for split in SPLITS}
-
-
-def fold_by_mark(text: str, count: int) -> int:
-    """From 0. Under --cross-fit any text has a fold, so checked rows are predicted just as the others are."""
-    return int(text_mark(text), 16) % count
-
-
-def cross_fit_splits(documents: list[Document], count: int, seed: int) -> list[Splits]:
-    """For each fold: its own documents as the test split, and the others' as training and validation."""
-    folds, each = [fold_by_mark(document.text, count) for document in documents], []
-    for number in range(count):
-        others = by_text([document for document, fold in zip(documents, folds, strict=True) if fold != number])
-        place = draw(others, "text", {split: SHARES[split] for split in ("train", "val")}, f"{seed} {number}")
-        each.append({split: [d for d in documents if place.get(d.text_key, "test") == split] for split in SPLITS})
-        if not (each[-1]["train"] and each[-1]["val"]):
-            raise InputError(f"{len(documents)} documents are too few for {count} cross-fitted folds. Label more")
-    return each

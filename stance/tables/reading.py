@@ -214,7 +214,7 @@ def read_source(settings: Dataset, optional: Collection[str]) -> Source:
         options.warn_of_idle_rules(tables, settings.skip)
     for name, table in zip([path.name for path in files] or [""], tables, strict=True):
         source.notes.update({(name, own.line.number): (own.coder, own.note) for own in answers_in(table)})
-    return source
+    return source._replace(is_sheet=all(map(is_sheet, tables)))
 
 
 def is_folder(data: object) -> bool:

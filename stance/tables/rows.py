@@ -40,6 +40,7 @@ class Source(NamedTuple):
     rows: list[Row]
     columns: Columns
     notes: Notes
+    is_sheet: bool = False  # that `draw` made, or a folder of them
 
 
 def is_named_set(data: object) -> bool:

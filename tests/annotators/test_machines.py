@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 
 import stance
 from stance.console import InputError
-from stance.paper.documents import split_documents
-from stance.runs.teacher import with_teacher
-from stance.settings import IN_MEMORY, Settings
+from stance.paper import loop
+from stance.paper.documents import Document
+from stance.recipes.head import mark_of
+from stance.recipes.settings import Settings
 from stance.tables.corpus import load_corpus
-from stance.training import loop
-from stance.training.plan import taught
 from tests.helpers import CUES, read_csv, tiny_flags, tiny_rows, write_jsonl
 
 PUBLISHED = {
@@ -156,11 +156,10 @@ def test_a_student_has_seen_what_its_teacher_saw_and_is_not_taught_what_it_is_te
     student = stance.train(people, "second", model=model, teacher="others.csv", recipe="quick", words=False, **OPTIONS)
     assert [row["seen"] for row in stance.label(student, tiny_rows(60))] == marked
 
-    settings = Settings(data=IN_MEMORY, teacher="taught.csv")
-    corpus = with_teacher(load_corpus(Settings(data=people)), settings)
-    splits = split_documents(corpus.documents, 0, "text")
-    texts = {document.text for document in taught(splits, corpus.taught, settings)}
-    assert 60 < len(texts) < 80 and not texts & {document.text for document in splits["val"] + splits["test"]}
+    record = json.loads(Path("student/run.json").read_text())
+    marks = {mark for mark, _ in load_file("student/head.safetensors")["marks"].tolist()}
+    tested = [Document("", row["query"], row["text"]) for row in people if row["id"] in record["splits"]["test"]]
+    assert len(marks) > 60 and tested and not marks & set(map(mark_of, tested))
 
 
 def test_a_column_of_labels_from_elsewhere_gives_shares_and_coefficients(warned):

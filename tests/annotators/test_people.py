@@ -7,7 +7,7 @@ import pytest
 import stance
 from stance.annotators import ballots_of
 from stance.annotators.people import group_leans
-from stance.settings import Settings
+from stance.recipes.settings import Settings
 from stance.tables.corpus import load_corpus
 from tests.helpers import write_jsonl
 

@@ -13,7 +13,7 @@ import pytest
 
 import stance
 from stance.console import InputError
-from stance.settings import Settings
+from stance.recipes.settings import Settings
 from stance.tables import CELL_CHARACTERS, text_mark
 from stance.tables.corpus import load_corpus
 from stance.tables.writing import write_rows

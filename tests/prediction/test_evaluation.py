@@ -7,7 +7,8 @@ import pytest
 
 import stance
 from stance.paper.documents import Document
-from stance.prediction.outcomes import bootstrap_groups
+from stance.prediction.classifier import predictor_of
+from stance.prediction.scores import bootstrap_groups
 from stance.tables.writing import as_cell
 from tests.helpers import (
     INPUTS,
@@ -152,7 +153,10 @@ def test_the_bootstrap_draws_what_the_split_drew():
 
 def test_pool_vote_gives_the_label_that_wins_most_chunks(checkpoint, monkeypatch, tmp_path):
     chunks = np.array([[0.0, 0.0, 1.0], [0.4, 0.3, 0.3], [0.4, 0.3, 0.3]])
-    monkeypatch.setattr("stance.prediction.predictor.chunk_probabilities", lambda *_: [chunks])
+    outputs = np.hstack(
+        [np.log(chunks + 1e-9) - predictor_of(stance.load(checkpoint)).heads[0].classifier_bias, 0 * chunks]
+    )
+    monkeypatch.setattr("stance.prediction.predictor.read_documents", lambda *_: [outputs])
     rows, labels = [{"query": "plan 1?", "text": "The toll is good. " * 14}], []
     for pool in ("mean", "vote"):
         stance.evaluate(checkpoint, rows, pool=pool, predictions=tmp_path / "p.jsonl")

@@ -24,9 +24,9 @@ def test_in_one_input_an_effect_is_the_fall_without_that_sentence(checkpoint, te
 
 
 def test_in_chunks_only_a_sentences_own_are_read_again_and_all_at_once(checkpoint, monkeypatch):
-    model, real, calls = stance.load(checkpoint), predictor.chunk_probabilities, []
+    model, real, calls = stance.load(checkpoint), predictor.read_documents, []
     chunks = model.predict("plan 1?", TEXT).chunks
-    monkeypatch.setattr(predictor, "chunk_probabilities", lambda *a: calls.append(len(a[1])) or real(*a))
+    monkeypatch.setattr(predictor, "read_documents", lambda *a: calls.append(len(a[1])) or real(*a))
     found = model.explain("plan 1?", TEXT)
     assert len(chunks) > 2 and calls == [1, 12] and len(found["sentences"]) == 12
 

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 import stance
-from stance.model.bert import Bert
+from stance.paper import sentences
+from stance.paper.bert import Bert
 from stance.prediction import labelled_file, labelling
-from stance.text import sentences
 from tests.helpers import CUES, edit_json, python, read_csv, read_jsonl, tiny_rows, write_jsonl
 
 OURS = ["predicted", "confidence", "p_against", "p_neutral", "p_pro", "reason", "seen"]
@@ -174,8 +174,10 @@ def test_a_classifier_travels_as_its_folders_name(checkpoint, tmp_path):
 
 
 def test_a_text_that_repeats_far_apart_is_read_once(checkpoint, monkeypatch):
-    real, read, rows = Bert.summaries, [], tiny_rows(20)
-    monkeypatch.setattr(Bert, "summaries", lambda self, batch: read.extend(batch.keys) or real(self, batch))
+    real, read, rows = Bert.embed, [], tiny_rows(20)
+    monkeypatch.setattr(
+        Bert, "embed", lambda self, batch: read.extend(own.key for own in batch.passages) or real(self, batch)
+    )
     found = list(stance.label(checkpoint, rows * 3, micro_batch_tokens=32))
     assert found == found[:20] * 3 and len(read) == len(set(read))
 

@@ -67,13 +67,16 @@ def test_a_text_is_seen_only_as_it_was_learnt_unless_it_lost_characters_on_the_w
     seen = [*learnt, "Great  plan 👍", "Bad school 👎", "Good town é"]
     unseen = ["Great plan 👎", "Great plan", "Fine toll :(", "Why a bridge? 👎"]
     assert [row["text"] for row in stance.label(trained, seen + unseen, query="plan 1?") if row["seen"]] == seen
+    assert not any(row["seen"] for row in stance.label(trained, seen + unseen, query=""))  # each was left out
 
 
 @pytest.mark.parametrize("records_seen", [True, False])
 def test_scores_leave_out_what_the_model_has_learnt_from_and_count_it(checkpoint, data, run, records_seen):
     record = json.loads((shutil.copytree(checkpoint, Path("ckpt")) / "run.json").read_text())
     if not records_seen:  # as up to release 1.2.0
-        Path("ckpt/run.json").write_text(json.dumps({key: record[key] for key in record if "seen" not in key}))
+        Path("ckpt/run.json").write_text(
+            json.dumps({key: record[key] for key in record if "seen" not in key} | {"format": 2})
+        )
     splits, result = record["splits"], run("eval", "ckpt", "--data", data, "--predictions", "p.jsonl", "--json")
     found, learnt = json.loads(result.out), len(splits["train"] + splits["val"])
     assert (found["documents"], found["seen"], len(read_jsonl("p.jsonl"))) == (len(splits["test"]), learnt, 40)

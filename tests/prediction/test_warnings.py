@@ -82,7 +82,7 @@ def test_a_run_on_a_file_that_1_0_0_misread_opens_and_says_why_its_split_is_gone
         out / "run.json", lambda r: (r["data"].update(source=str(appen)), r["settings"].update(vote_columns=["side"]))
     )
     message = refused("eval", out)
-    assert "1.0.0 misread it: this release reads it as Appen's export, does not count 6 tainted, 6 control" in message
+    assert "the release that trained it misread them" in message and "--data FILE alone" in message
     assert json.loads(run("eval", out, "--data", appen, "--json").out)["documents"] == 6
 
 

@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
+from stance.paper.scoring import Outcomes
+from stance.prediction.scores import Guesses, summarise
 from stance.reports.blocks import as_text
 from stance.reports.predictions import flattery, scores_blocks
-from stance.scoring.references import Guesses, guessed
-from stance.scoring.summary import summarise
 from tests.helpers import read_jsonl, tiny_rows
+
+
+def guessed(p, votes):
+    return Outcomes(votes, p, p.argmax(1), p.max(1))
 
 
 def scores_of(skill):

@@ -15,7 +15,7 @@ import stance
 from stance.cli import main
 from stance.console import InputError
 from stance.prediction.classifier import predictor_of
-from stance.prediction.selection import recorded_split
+from stance.prediction.evaluation import recorded_split
 from tests.helpers import (
     edit_json,
     read_csv,
@@ -76,10 +76,7 @@ def test_a_spoilt_run_json_gives_a_message_or_the_same_figures(copy):
         (copy / "run.json").write_text(json.dumps(record))
         try:
             model = stance.load(copy)
-            assert (
-                model.predict("q", "t") == expected
-                and recorded_split(predictor_of(model).record, "test", {}, None).voted
-            )
+            assert model.predict("q", "t") == expected and recorded_split(predictor_of(model).record, "test", {}).voted
         except InputError:
             refusals += 1
     assert refusals > 200
@@ -89,7 +86,7 @@ def test_a_spoilt_run_json_gives_a_message_or_the_same_figures(copy):
 def test_a_spoilt_file_of_a_study_gives_a_message(flags, run, refused, tmp_path, monkeypatch, capsys, name):
     command = ["study", *map(str, flags), "--approach", "soft", "--no-chunk", "--seed", "1", "--out", str(tmp_path)]
     run(*command)
-    monkeypatch.setattr("stance.scoring.intervals.resamples", lambda *_: [])
+    monkeypatch.setattr("stance.prediction.scores.resamples", lambda *_: [])
     monkeypatch.setattr("stance.studies.comparisons.resamples", lambda *_: [])
     [path] = tmp_path.rglob(name)
     first, *rest = read_jsonl(path) if name.endswith("l") else [json.loads(path.read_text())]
@@ -107,8 +104,7 @@ def test_a_read_only_folder_is_refused_before_the_work(flags, checkpoint, tmp_pa
         raise OSError(errno.EROFS, os.strerror(errno.EROFS), path)
 
     monkeypatch.setattr(os, "mkdir", read_only)
-    monkeypatch.setattr("stance.runs.editions.load_corpus", None)
-    monkeypatch.setattr("stance.api.load_corpus", None)
+    monkeypatch.setattr("stance.tables.corpus.open_table", None)
     for command in (
         ["eval", checkpoint, "--predictions", tmp_path / "p.csv"],
         ["eval", checkpoint, "--report", tmp_path / "new/r.html"],
@@ -159,7 +155,7 @@ def test_a_changed_base_model_is_refused_on_resuming_and_in_a_study(model, data,
 
 
 def test_divergence_says_truly_whether_anything_was_saved(flags, run, tmp_path, monkeypatch):
-    monkeypatch.setattr("stance.training.loop.validation_loss", lambda *_: math.nan)
+    monkeypatch.setattr("stance.paper.loop.validation_loss", lambda *_: math.nan)
     message = run("train", *flags, "--out", tmp_path, status=2).err
     assert "nothing had been saved yet. Try a lower --lr" in message and not (tmp_path / "state.safetensors").exists()
 

@@ -10,10 +10,9 @@ from itertools import count
 
 import pytest
 
-from stance.files import locked
-from stance.runs import experiment
-from stance.runs.resume import read_state
-from stance.training import loop
+from stance.jobs import locked
+from stance.paper import loop
+from stance.runs.run import read_state
 from tests.helpers import TRAIN, python, snapshot, tiny_rows, write_jsonl
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
@@ -84,7 +83,7 @@ def test_a_run_resumes_with_or_without_loss_scaling(flags, tmp_path, run, monkey
 
 def test_a_finished_run_is_reported_and_not_trained_again(flags, checkpoint, tmp_path, run, monkeypatch):
     out = shutil.copytree(checkpoint, tmp_path / "ckpt")
-    monkeypatch.delattr(experiment, "fit")
+    monkeypatch.delattr("stance.runs.run.Run.begin")
     assert "finished already" in run("train", *flags, "--chunk", "--out", out).err
     assert snapshot(out) == snapshot(checkpoint)
 

@@ -5,12 +5,12 @@ import shutil
 import numpy as np
 import pytest
 
-from stance.settings import Settings
-from stance.studies import runner
-from stance.studies.gathering import choose_rates
-from stance.studies.grid import Run, make_grid
-from stance.text import sentences
-from stance.training.perspectives import targets
+from stance.paper import sentences
+from stance.paper.perspectives import targets
+from stance.recipes.settings import Settings
+from stance.studies import conduct
+from stance.studies.grid import GridRun, make_grid
+from stance.studies.results import choose_rates
 from tests.helpers import as_in_a_study, snapshot, voted
 
 
@@ -20,7 +20,7 @@ def small(flags, tmp_path):
 
 
 def test_the_default_grid_is_the_papers_rows_and_the_matched_baseline_on_three_seeds():
-    grid = make_grid({}, {})
+    grid = make_grid({}, {}, Settings())
     assert len({run.name for run in grid}) == 36 and {run.model for run in grid} == {"bert", "roberta"}
 
 
@@ -39,7 +39,7 @@ def test_a_study_matches_steps_splits_sentences_once_and_keeps_no_weights(flags,
     assert all(steps["baseline", c] < steps["baseline-matched", c] == steps["multi", c] for c in (False, True))
     assert len(found["comparisons"]) == 36 and all(c["verdict"] and c["adjusted_verdict"] for c in found["comparisons"])
     assert [c["metric"] for c in found["comparisons"][:18]] == ["f1", "cross_entropy"] * 9
-    assert result.err.index("expect the study to take") < result.err.index("run 2 of 18")
+    assert "run 2 of 18 (at this rate, " in result.err
     assert "made 36 comparisons" in (tmp_path / "results.md").read_text(encoding="utf-8")
 
     def mean(approach, chunk):
@@ -60,7 +60,7 @@ def test_a_studys_run_scores_as_train_and_eval_do(flags, checkpoint, run, tmp_pa
 
 
 def test_an_interruption_or_a_failure_repeats_no_finished_run(small, run, tmp_path, monkeypatch):
-    real, tried = runner.fit, []
+    real, tried = conduct.fit_recipe, []
     faults = {1: RuntimeError("no luck"), 3: KeyboardInterrupt(), 4: RuntimeError("no luck")}
 
     def faulty(plan, *arguments, **options):
@@ -69,7 +69,7 @@ def test_an_interruption_or_a_failure_repeats_no_finished_run(small, run, tmp_pa
             raise faults[len(tried)]
         return real(plan, *arguments, **options)
 
-    monkeypatch.setattr(runner, "fit", faulty)
+    monkeypatch.setattr(conduct, "fit_recipe", faulty)
     run(*small, status=130)
     partial = json.loads(run(*small, "--json", status=2).out)
     assert len(partial["runs"]) == 3 and partial["failed"][0]["error"] == "no luck"
@@ -121,7 +121,7 @@ def test_a_rate_is_chosen_on_validation_alone(model, data, run, tmp_path):
     found = json.loads(run("study", *flags, "--seeds", 1, "--lrs", 3.0, 0.001, "--out", tmp_path, "--json").out)
     assert [r["lr"] for r in found["runs"]] == [min(found["search"], key=lambda r: r["val_loss"])["lr"]] == [0.001]
     losses = {
-        Run("m", False, "soft", seed, lr): loss
+        GridRun("m", False, "soft", seed, lr): loss
         for seed, lr, loss in [(1, 1, 0.1), (2, 1, 0.9), (1, 2, 0.4), (2, 2, 0.4), (1, 3, 0)]
     }
     assert {run.lr for run in choose_rates(losses)} == {2}
@@ -139,7 +139,7 @@ def test_stored_runs_that_are_left_out_are_named_with_the_way_to_include_them(fl
 
 def test_the_matched_baseline_trains_on_every_document_that_multi_does():
     settings, tied = (
-        Run("bert", False, "baseline-matched", 1, 0.1).settings(Settings()),
+        GridRun("bert", False, "baseline-matched", 1, 0.1).settings(Settings()),
         voted("1", "q", "t", ("a", "b")),
     )
     assert [target.sum() for target in targets(tied, ["a", "b"], settings)] == [1]

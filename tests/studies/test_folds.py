@@ -9,13 +9,10 @@ import numpy as np
 import pytest
 
 import stance
-from stance.model.bert import Bert
-from stance.model.pretrained import read_config
-from stance.settings import Settings
-from stance.studies import runner
-from stance.studies.forecast import forecast_for
-from stance.studies.gathering import choose_rates
-from stance.studies.grid import Run
+from stance.paper.bert import Bert
+from stance.studies import conduct
+from stance.studies.grid import GridRun
+from stance.studies.results import choose_rates
 from tests.helpers import (
     CUES,
     assert_holds,
@@ -24,7 +21,6 @@ from tests.helpers import (
     tiny_flags,
     tiny_model,
     tiny_rows,
-    voted,
     write_jsonl,
 )
 
@@ -83,7 +79,6 @@ def test_impossible_folds_are_refused(flags, refused, tmp_path, command, cause):
     "kind, approach, more", [("bert", "baseline-matched", []), ("bert", "soft", QUICK), ("roberta", "baseline", QUICK)]
 )
 def test_a_runs_command_trains_it_again(data, run, tmp_path, monkeypatch, kind, approach, more):
-    """RoBERTa's file has no head, so there each fold's seed draws the pooler."""
     monkeypatch.chdir(tmp_path)
     flags = [*tiny_flags(tiny_model(tmp_path / "a model", kind), data), "--skip", "text=-*", "id=d1"]
     found, _ = study(run, flags, tmp_path / "study", "--approaches", approach, *more)
@@ -115,17 +110,17 @@ def test_calibrated_rows_use_each_runs_own_temperature(flags, run, tmp_path):
 
 
 def test_a_frozen_encoder_reads_each_chunk_once_for_all_folds_seeds_and_approaches(flags, run, tmp_path, monkeypatch):
-    real, read = Bert.summaries, []
-    monkeypatch.setattr(Bert, "summaries", lambda self, batch: read.extend(batch.lengths) or real(self, batch))
-    found, messages = study(run, flags, tmp_path, *QUICK, "--seeds", 1, 2)
-    assert len(found["search"]) == 18 and "expect the study to take" in messages
+    real, read = Bert.embed, []
+    monkeypatch.setattr(Bert, "embed", lambda self, batch: read.extend(batch.lengths) or real(self, batch))
+    found, _ = study(run, flags, tmp_path, *QUICK, "--seeds", 1, 2)
+    assert len(found["search"]) == 18
     assert 2 * len(read) == sum(len(row["chunks"]) for row in predictions_of(tmp_path, "soft"))
 
 
 def test_with_one_vote_a_document_the_approaches_are_trained_once(model, run, tmp_path, monkeypatch):
     rows = [row | {"votes": row["votes"][:1]} for row in tiny_rows()]
-    flags, real, trained = tiny_flags(model, write_jsonl(tmp_path / "d.jsonl", rows)), runner.fit, []
-    monkeypatch.setattr(runner, "fit", lambda *a, **k: trained.append(a[0].settings.fold) or real(*a, **k))
+    flags, real, trained = tiny_flags(model, write_jsonl(tmp_path / "d.jsonl", rows)), conduct.fit_recipe, []
+    monkeypatch.setattr(conduct, "fit_recipe", lambda *a, **k: trained.append(a[0].settings.fold) or real(*a, **k))
     study(run, flags, tmp_path / "s", "--approach", "baseline")
     found, _ = study(run, flags, tmp_path / "s", "--approaches", "baseline", "baseline-matched", "multi", "soft")
     assert trained == ["1/3", "2/3", "3/3"] and "9 of the 12 runs" in found["notes"][0]
@@ -135,7 +130,7 @@ def test_with_one_vote_a_document_the_approaches_are_trained_once(model, run, tm
 
 
 def test_a_system_with_a_failed_fold_is_left_out_until_it_is_made(flags, run, tmp_path, monkeypatch):
-    real = runner.fit
+    real = conduct.fit_recipe
 
     def faulty(plan, *arguments, **options):
         if (plan.settings.approach, plan.settings.fold) == ("soft", "2/3"):
@@ -143,7 +138,7 @@ def test_a_system_with_a_failed_fold_is_left_out_until_it_is_made(flags, run, tm
         return real(plan, *arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(runner, "fit", faulty)
+        patch.setattr(conduct, "fit_recipe", faulty)
         found, _ = study(run, flags, tmp_path, "--approaches", "baseline", "soft", status=2)
     assert [r["approach"] for r in found["runs"]] == ["baseline"] and found["failed"][0]["fold"] == 2
     found, messages = study(run, flags, tmp_path, "--approaches", "baseline", "soft")
@@ -152,7 +147,7 @@ def test_a_system_with_a_failed_fold_is_left_out_until_it_is_made(flags, run, tm
 
 def test_a_fold_chooses_its_rate_without_the_other_folds_validation():
     losses = {(1, 1.0): 0.1, (1, 2.0): 0.2, (2, 1.0): 0.9, (2, 2.0): 0.3}
-    chosen = choose_rates({Run("m", False, "soft", 1, lr, fold, 2): loss for (fold, lr), loss in losses.items()})
+    chosen = choose_rates({GridRun("m", False, "soft", 1, lr, fold, 2): loss for (fold, lr), loss in losses.items()})
     assert [(run.fold, run.lr) for run in chosen] == [(1, 1.0), (2, 2.0)]
 
 
@@ -188,24 +183,3 @@ def test_review_leads_with_the_votes_that_are_least_expected_and_keeps_text_as_t
     assert Counter(row["id"] for row in review) == Counter(row["id"] for row in rows)
     [stored] = [row for row in predictions_of(out, "soft") if row["id"] == "d3"]
     assert float(review[0]["surprise"]) == pytest.approx(-12 * math.log(stored["probabilities"]["pro"]), abs=1e-3)
-
-
-def test_the_time_left_follows_each_runs_work(model):
-    splits = {"train": [voted(str(n), "q", "some words", ("a", "a", "b", "a")) for n in range(9)]}
-    runs = [Run("m", False, approach, 1, 0.1) for approach in ("baseline", "soft", "multi", "baseline-matched")]
-    forecast = forecast_for(dict.fromkeys(runs, splits), Settings(), ["a", "b"], {"m": read_config(model)})
-    assert forecast.size_in_runs_like(runs[0]) == pytest.approx(1 + 1 + 4 + 4)
-    forecast.record(runs[0], 60)
-    assert forecast.seconds_left() == pytest.approx(9 * 60)
-
-
-@pytest.mark.parametrize(
-    ("flags", "steps", "read"),
-    [({}, 2 * 6, 3 * 3 + 2), ({"fit_head": True, "freeze_lower_half": True}, 2 * 6 * 0.65, 6 + 4 * 3 + 2)],
-)
-def test_the_first_forecast_counts_what_is_read_beside_the_steps(model, flags, steps, read):
-    sizes = {"train": 6, "val": 3, "test": 2}
-    splits = {name: [voted(f"{name}{n}", "q", "words", ("a",)) for n in range(size)] for name, size in sizes.items()}
-    run = Run("m", False, "soft", 1, 0.1)
-    forecast = forecast_for({run: splits}, Settings(epochs=2, **flags), ["a", "b"], {"m": read_config(model)})
-    assert forecast.size_in_runs_like(run) == pytest.approx(1 + 0.3 * read / steps)

@@ -13,7 +13,8 @@ import stance
 from stance.cli import main
 from stance.console import InputError
 from stance.files import check_writable
-from stance.settings import Reading, Settings
+from stance.recipes.settings import Settings
+from stance.settings import Reading
 from stance.tables.corpus import load_corpus
 from stance.tables.reading import Pairs
 from tests.helpers import (

@@ -15,7 +15,8 @@ import pytest
 
 import stance
 from stance.cli import build_parser, main
-from stance.settings import Settings, overridden
+from stance.recipes.settings import Settings
+from stance.settings import overridden
 from stance.tables.corpus import load_corpus
 from tests.helpers import INPUTS, ROOT, python, read_jsonl
 

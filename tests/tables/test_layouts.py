@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stance.settings import Settings
+from stance.recipes.settings import Settings
 from stance.tables.corpus import load_corpus
 from stance.tables.reading import read_source
 from stance.tables.rows import plain_source

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import stance
-from stance.settings import Settings
+from stance.recipes.settings import Settings
 from stance.tables import named_sets as named
 from stance.tables.corpus import load_corpus
 from tests.helpers import INPUTS, ROOT, read_jsonl

@@ -2,7 +2,8 @@ import re
 
 from stance.annotators.ballots import krippendorff_alpha
 from stance.paper.documents import vote_counts
-from stance.settings import SPLITS, Settings
+from stance.recipes.settings import Settings
+from stance.settings import SPLITS
 from stance.tables.corpus import load_corpus
 from stance.tables.named_sets import LABELS, sentence_bank
 

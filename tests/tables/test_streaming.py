@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from stance.console import InputError
-from stance.settings import Reading, Settings
+from stance.recipes.settings import Settings
+from stance.settings import Reading
 from stance.tables.formats import is_data_file
 from stance.tables.reading import Pairs, open_table
 from tests.helpers import INPUTS, ROOT

@@ -1,1 +1,0 @@
-"""Documents -> token ids: sentences, chunks, and the query beside each."""

@@ -1,1 +1,0 @@
-"""Votes -> weights: the approaches, the batches and the loop."""
