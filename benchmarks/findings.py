@@ -10,7 +10,6 @@ import tempfile
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,17 +23,11 @@ from benchmarks.common import run_python
 from stance.annotators import Ballots
 from stance.annotators.people import group_leans
 from stance.console import silenced
-from stance.findings.estimating import find_shares
-from stance.findings.evidence import gather_evidence
-from stance.findings.opening import open_with_sheets
-from stance.findings.regressing import find_coefficients
 from stance.numerics import sums_by
-from stance.scoring.regression import estimate_coefficients
-from stance.scoring.sampling import stratified_sample
-from stance.scoring.terms import Terms
-from stance.settings import Reading
 from stance.tables.folds import fold_by_mark
 from stance.tables.writing import write_rows
+
+Rows = list[dict[str, Any]]
 
 
 class Scenario(NamedTuple):
@@ -105,57 +98,58 @@ def predictions(
     return p
 
 
-def as_labelled(rows: list[dict[str, Any]], p: np.ndarray, seen: np.ndarray) -> list[dict[str, Any]]:
+def as_labelled(rows: Rows, p: np.ndarray, seen: np.ndarray) -> Rows:
     return [
         row | {"predicted": "yes" if x > 0.5 else "no", "p_no": 1 - x, "p_yes": x, "seen": "yes" * is_seen}
         for row, x, is_seen in zip(rows, p.tolist(), seen.tolist(), strict=True)
     ]
 
 
-def ratio_of_widths(item: Mapping[str, Any], alone: Mapping[str, Any]) -> float:
-    return float(np.ptp(item["interval"]) / np.ptp(alone["interval"]))
+def holds(item: Mapping[str, Any], truth: float, key: str = "interval") -> bool:
+    return bool(item[key][0] <= truth <= item[key][1])
+
+
+def filled_sheet(rows: Rows, y: np.ndarray, size: int, **options: Any) -> tuple[Rows, np.ndarray]:
+    """With its rows' numbers."""
+    sheet = stance.draw(rows, size, **options)
+    checked = np.array([int(row["text"][5:-1]) for row in sheet])
+    return [row | {"vote1": "yes" if vote else "no"} for row, vote in zip(sheet, y[checked], strict=True)], checked
+
+
+def as_rows(corpus: Mapping[str, np.ndarray], *names: str) -> Rows:
+    cells = zip(*(corpus[name].tolist() for name in names), strict=True)
+    return [{"text": f"Text {n}.", "query": "q", **dict(zip(names, own, strict=True))} for n, own in enumerate(cells)]
 
 
 def simulate(scenario: Scenario, trials: int) -> dict[str, float]:
-    """Each figure's mean. A width is over that with the model's weight at zero."""
+    """Each figure's mean. The rivals: counting the model's labels, with the usual interval; and the votes alone."""
     generator, found = np.random.default_rng(0), defaultdict(list)
     truths = {logistic: true_coefficients(scenario, logistic) for logistic in (False, True)}
+    cluster, by = "cluster" if scenario.clusters else None, [] if scenario.by == "town" else ["side"]
     for trial in range(trials):
         corpus = made_corpus(scenario, generator, scenario.rows)
-        names = ["side", "age", *filter(None, [scenario.by]), *(["cluster"] if scenario.clusters else [])]
-        cells = zip(*(corpus[name].tolist() for name in names), strict=True)
-        rows = [
-            {"text": f"Text {n}.", "query": "q", **dict(zip(names, own, strict=True))} for n, own in enumerate(cells)
-        ]
-        sheet = stance.draw(rows, scenario.size, by=scenario.by, seed=trial)
-        checked = np.array([int(row["text"][5:-1]) for row in sheet])
-        for row, place in zip(sheet, checked, strict=True):
-            row["vote1"] = "yes" if corpus["y"][place] else "no"
+        rows = as_rows(corpus, "side", "age", *filter(None, [scenario.by, cluster]))
+        sheet, checked = filled_sheet(rows, corpus["y"], scenario.size, by=scenario.by, seed=trial)
         p = predictions(scenario, corpus, checked, generator)
         labelled = as_labelled(rows, p, np.isin(np.arange(len(p)), checked) & (scenario.trained_on == "sheet"))
-        terms = [("--on", "side=0"), ("--on", "age"), *([("--cluster", "cluster")] if scenario.clusters else [])]
-        evidence = gather_evidence(open_with_sheets(labelled, Reading(), [sheet], terms), None)  # once, for all three
 
-        by_side = replace(evidence, terms=evidence.terms[: scenario.by != "town"])
-        alone = find_shares(replace(by_side, uses_model=False))[1::2]
-        for side, item in enumerate(find_shares(by_side)[1::2]):
-            truth = corpus["y"][corpus["side"] == side].mean() if by_side.terms else corpus["y"].mean()
-            found["shares"].append(item["interval"][0] <= truth <= item["interval"][1])
+        with_model, alone = (stance.shares(data, by, checked=sheet)[1::2] for data in (labelled, rows))
+        for side, item in enumerate(with_model):
+            truth, counted = (
+                corpus["y"][corpus["side"] == side].mean() if by else corpus["y"].mean(),
+                item["model_share"],
+            )
+            found["shares"].append(holds(item, truth))
+            found["counting"].append(
+                abs(counted - truth) <= 1.96 * np.sqrt(counted * (1 - counted) / item["documents"])
+            )
             found["bias in points"].append(100 * (item["share"] - truth))
-            found["shares' width"].append(ratio_of_widths(item, alone[side]))
+            found["width"].append(np.ptp(item["interval"]) / np.ptp(alone[side]["interval"]))
         for logistic, name in [(False, "least squares"), (True, "logistic")]:
-            asked = "yes", bool(scenario.clusters), logistic, None, lambda *_: ""
-            items, _ = find_coefficients(evidence, *asked)
-            found["no estimate"].append(not all(item["interval"] for item in items))
-            if found["no estimate"][-1]:
-                continue
-            found[name] += [
-                i["interval"][0] <= truth <= i["interval"][1] for i, truth in zip(items, truths[logistic], strict=True)
-            ]
-            if not logistic:
-                found["coefficients' width"] += map(
-                    ratio_of_widths, items, find_coefficients(replace(evidence, uses_model=False), *asked)[0]
-                )
+            items = stance.regress(
+                labelled, "yes", ["side=0", "age"], checked=sheet, cluster=cluster, logistic=logistic
+            )
+            found[name] += map(holds, items, truths[logistic])
     return {name: float(np.mean(values)) for name, values in found.items()}
 
 
@@ -167,18 +161,17 @@ def against_ppi(trials: int) -> dict[str, float]:
     for trial in range(trials):
         scenario = Scenario(base=[-1.8, -0.35, 1.1][trial % 3], model=["good", "useless"][trial % 2])
         corpus = made_corpus(scenario, generator, 3000)
-        checked, y, p = (
-            np.arange(200),
-            corpus["y"].astype(float),
-            predictions(scenario, corpus, np.arange(0), generator),
-        )
-        x, terms = np.stack([1 + 0 * y, corpus["side"], corpus["age"]], 1), Terms([corpus["side"], corpus["age"]])
+        rows, y = as_rows(corpus, "side", "age"), corpus["y"].astype(float)
+        x, p = np.stack([1 + 0 * y, corpus["side"], corpus["age"]], 1), predictions(scenario, corpus, y[:0], generator)
+        for row, vote in zip(rows, y[:200], strict=False):
+            row["vote1"] = "yes" if vote else "no"
         for logistic, theirs in [(False, ppi_ols_ci), (True, ppi_logistic_ci)]:
-            ours = estimate_coefficients(
-                terms, p, stratified_sample(0 * corpus["side"], checked), y[checked], None, logistic
+            ours = stance.regress(
+                as_labelled(rows, p, y < 0), "yes", ["side", "age"], random_sample=True, logistic=logistic
             )
             low, high = theirs(x[:200], y[:200], p[:200], x[200:], p[200:], alpha=0.05)
-            ratios["logistic" if logistic else "least squares"] += ((ours.high - ours.low) / (high - low)).tolist()
+            widths = np.ptp([item["interval"] for item in ours], axis=1)
+            ratios["logistic" if logistic else "least squares"] += (widths / (high - low)).tolist()
     return {name: float(np.mean(values)) for name, values in ratios.items()}
 
 

@@ -14,8 +14,8 @@ from stance.typed import checked
 
 if TYPE_CHECKING:
     from stance.annotators import Audit as Summary
-    from stance.findings.estimating import Share
-    from stance.findings.regressing import Coefficient
+    from stance.findings.groups import Share
+    from stance.findings.regression import Coefficient
     from stance.prediction.classifier import Classifier
     from stance.prediction.scores import Scores
     from stance.studies.results import Results

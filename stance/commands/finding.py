@@ -1,126 +1,88 @@
 """`draw`, `shares` and `regress`: from a corpus and people's votes on a sample of it to a finding."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from stance.commands import Result
-from stance.commands.flags import Checking, Draw, Estimating, Regress, Shares
+from stance.commands.flags import Draw, Estimating, Regress, Shares
 from stance.console import InputError, note, warn
 from stance.files import write_text
-from stance.findings.advice import Finding, draw_command
-from stance.findings.drawing import draw_sheet, file_to_draw_into, write_sheet
-from stance.findings.estimating import find_shares, shares_finding
-from stance.findings.evidence import gather_evidence
-from stance.findings.opening import open_with_sheets
-from stance.findings.regressing import find_coefficients
+from stance.findings import Remarks
+from stance.findings.evidence import gather_evidence, open_inputs
+from stance.findings.groups import find_shares
+from stance.findings.regression import find_coefficients
+from stance.findings.sheets import draw_sheet
 from stance.paper.documents import squeeze
-from stance.reports.blocks import holds_tables
-from stance.reports.method import Method
-from stance.reports.regression_page import regression_figure, regression_report, regression_table, show_regression
-from stance.reports.shares_page import shares_figure, shares_report, show_shares
-from stance.scoring.sampling import LEAST_CHECKED
-from stance.settings import Options, Reading, dashed, overridden
-from stance.tables import as_label, as_text
-from stance.tables.writing import output_file
+from stance.reports.blocks import Block, Sentence, as_html, as_latex, as_svg, as_text, holds_tables
+from stance.reports.findings import coefficient_blocks, page_blocks, share_blocks
+from stance.settings import Options
+from stance.tables import as_label
+from stance.tables.writing import output_file, write_rows
 
 
 def draw(given: Options) -> Result:
     flags = Draw(**given)
     if flags.size is None:
         raise InputError("give --size N")
-    out, by = file_to_draw_into(flags.out, [flags.data, flags.join]), unique(flags.by)
-    queries = unique(squeeze(as_text(query)) for query in flags.query or [])
-    settings = overridden(Reading(), {**given, "query": queries[0] if queries else None})
-    opened = open_with_sheets(flags.data, settings, sheets_of(flags), [("--by", name) for name in by], queries)
-    labels = unique(map(as_label, flags.labels or []))
-    sheet = draw_sheet(opened, by, flags.size, flags.seed, labels, flags.date_format)
+    out = output_file("--out", flags.out, (".csv",), paths_among([flags.data, flags.join]))
+    if out and out.exists():
+        raise InputError(f"--out {out} exists, and may hold votes. Give another name")
+    sheets, asked = open_inputs(flags, given, {"--by": flags.by}, unique(map(squeeze, flags.query or [])))
+    sheet = draw_sheet(sheets, flags, asked["--by"], unique(map(as_label, flags.labels or [])))
     if out:
-        write_sheet(out, sheet)
+        write_rows(out, list(sheet[0]), sheet)
+        note(f"wrote {len(sheet):,} random rows to {out}. From the top down, put a label under vote1 in each")
     return Result(sheet, lambda: f"{out} holds {len(sheet):,} rows to check.")
 
 
 def shares(given: Options) -> Result:
     flags = Shares(**given)
-    by, size = unique(flags.by), flags.draw
-    if (size is None) != (flags.out is None):
-        raise InputError("give --draw N and --out FILE.csv together")
-    if size is not None and size < LEAST_CHECKED:
-        raise InputError(f"--draw must be at least {LEAST_CHECKED}, the fewest rows that give an honest interval")
-    out, files = file_to_draw_into(flags.out, [flags.data]), finding_files(flags)
-    terms = [("--by", name) for name in by]
-    opened = open_with_sheets(
-        flags.data, overridden(Reading(), given), sheets_of(flags), terms, predicted=flags.predicted
-    )
-    evidence = gather_evidence(opened, flags.date_format, flags.random_sample, not out)
-    if out and size:
-        write_sheet(out, draw_sheet(opened, by, size, flags.seed, [], flags.date_format))
-        note("Then give it after --checked, with any earlier sheets, in place of --draw and --out")
+    files = files_to_write(flags)
+    evidence, _ = gather_evidence(flags, given, {"--by": flags.by})
     found = find_shares(evidence)
-    finding = shares_finding(evidence, found, advises=not out)
-    pages = {"report": shares_report, "figure": shares_figure}
-    write_finding(finding, files, {name: partial(page, found, finding) for name, page in pages.items()})
-    return Result(found, lambda: show_shares(found, finding), finding.halving)
+    return result(found, "Shares of each stance", share_blocks(found, evidence.remarks), evidence.remarks, files)
 
 
 def regress(given: Options) -> Result:
     flags = Regress(**given)
     if flags.label is None or not flags.on:
         raise InputError("give --label, and at least one term after --on")
-    files, method = finding_files(flags), Method(flags.logistic, flags.cluster)
-    terms = [("--on", term) for term in unique(flags.on)] + ([("--cluster", flags.cluster)] if flags.cluster else [])
-    opened = open_with_sheets(
-        flags.data, overridden(Reading(), given), sheets_of(flags), terms, predicted=flags.predicted
-    )
-    evidence = gather_evidence(opened, flags.date_format, flags.random_sample)
-    options = {**given, "checked": sheets_of(flags)}
-    command = partial(draw_command, path_of(flags.data), queries=list(opened.rows.layout.queries), options=options)
-    found, finding = find_coefficients(
-        evidence, str(flags.label), bool(flags.cluster), flags.logistic, flags.decimal, command
-    )
-    method = method._replace(cluster="text") if finding.clusters_texts else method
-    pages = {"report": regression_report, "figure": regression_figure, "table": regression_table}
-    write_finding(finding, files, {name: partial(page, found, finding, method) for name, page in pages.items()})
-    return Result(found, lambda: show_regression(found, finding, method), finding.halving)
+    files, table = files_to_write(flags), output_file("--table", flags.table, (".tex",), [], holds_tables)
+    evidence, asked = gather_evidence(flags, given, {"--on": flags.on, "--cluster": flags.cluster and [flags.cluster]})
+    found, remarks = find_coefficients(evidence, flags, asked), evidence.remarks
+    if table:
+        write(table, as_latex(coefficient_blocks(found, remarks, flags.logistic, for_paper=True)))
+    title = f"What goes with a vote for {found[0]['label']!r}"
+    return result(found, title, coefficient_blocks(found, remarks, flags.logistic), remarks, files)
 
 
-def unique(names: Iterable[str] | None) -> list[str]:
-    return list(dict.fromkeys(names or []))
+def unique(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))
 
 
-def path_of(data: object) -> str | None:
-    return data if isinstance(data, str) else None
+def paths_among(sources: list[Any]) -> list[Any]:
+    return [source for source in sources if isinstance(source, str | os.PathLike)]
 
 
-def sheets_of(flags: Checking) -> list[Any]:
-    """One sheet or several, of which each is a file, a DataFrame or a list of dicts."""
-    value = [] if flags.checked is None else flags.checked
-    if isinstance(value, str | Mapping) or hasattr(value, "itertuples") or not isinstance(value, Iterable):
-        return [value]
-    items = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in value]
-    return [items] if items and isinstance(items[0], Mapping) else items
+def files_to_write(flags: Estimating) -> tuple[Path | None, Path | None]:
+    sources = paths_among([flags.data, *flags.sheets])
+    report = output_file("--report", flags.report, (".html", ".htm"), sources)
+    return report, output_file("--figure", flags.figure, (".svg",), sources)
 
 
-def finding_files(flags: Estimating) -> dict[str, Path]:
-    kinds = {"report": (".html", ".htm"), "figure": (".svg",), "table": (".tex",)}
-    paths = {
-        name: output_file(
-            dashed(name),
-            getattr(flags, name, None),
-            kinds[name],
-            [path_of(flags.data)],
-            holds_tables if name == "table" else None,
-        )
-        for name in kinds
-    }
-    return {name: path for name, path in paths.items() if path}
+def write(path: Path, text: str) -> None:
+    write_text(path, text)
+    note(f"wrote {path}")
 
 
-def write_finding(finding: Finding, files: dict[str, Path], pages: Mapping[str, Callable[[], str]]) -> None:
-    for line in finding.cautions:
+def result(found: object, title: str, blocks: list[Block], remarks: Remarks, files: tuple[Path | None, ...]) -> Result:
+    (report, figure), blocks = files, [*blocks, Sentence(remarks.advice)]
+    for line in remarks.cautions:
         warn(line)
-    for name, path in files.items():
-        write_text(path, pages[name]())
-        note(f"wrote {path}")
+    if report:
+        write(report, as_html(title, page_blocks(blocks, remarks)))
+    if figure:
+        write(figure, as_svg(blocks))
+    return Result(found, lambda: as_text(blocks), remarks.advice)

@@ -3,7 +3,7 @@
 A class's docstring is the command's help. This file needs neither NumPy nor torch, so that --help is instant.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
@@ -156,6 +156,13 @@ class Checking(Command, Voting):
     checked: Data = flag(None, "drawn sheets, with their votes", "SHEET", nargs="+")
     date_format: str | None = flag(None, "as strptime has it, or stata or spreadsheet", "FORMAT")
 
+    @property
+    def sheets(self) -> list[Any]:
+        """`checked` is one sheet or several, of which each is a file, a DataFrame or a list of dicts."""
+        if not isinstance(self.checked, list | tuple):
+            return [] if self.checked is None else [self.checked]
+        return [self.checked] if self.checked and isinstance(self.checked[0], Mapping) else list(self.checked)
+
 
 @dataclass(frozen=True)
 class Draw(Checking):
@@ -179,9 +186,9 @@ class Draw(Checking):
 class Estimating(Checking):
     """predictions, and files to write"""
 
-    data: Data = argument("what label wrote", "FILE")
+    data: Data = argument("the corpus, or what label wrote", "CORPUS")
     _: KW_ONLY
-    predicted: str | None = flag(None, "labels from any source, in the place of label's", "COLUMN")
+    predicted: Names = flag(None, "labels or numbers from any source, such as an LLM", "COLUMN", action="extend")
     random_sample: bool = switch("the file's own rows with votes were chosen at random")
     report: AnyPath | None = flag(None, REPORT, "FILE.html")
     figure: AnyPath | None = flag(None, "write the chart alone", "FILE.svg")
@@ -189,13 +196,9 @@ class Estimating(Checking):
 
 @dataclass(frozen=True)
 class Shares(Estimating):
-    """Estimate each label's share of a labelled corpus, from votes on a random sample."""
+    """Estimate each label's share of a corpus, from votes on a random sample."""
 
     by: Names = flag(None, GROUPS, "COLUMN")
-    _: KW_ONLY
-    draw: int | None = flag(None, "draw this many rows to check, for each query and group")
-    out: AnyPath | None = flag(None, "where --draw writes them", "FILE.csv")
-    seed: int | None = flag(None, "seeds the draw (default: that of --checked, or 0)")
 
     function = "stance.commands.finding:shares"
     common = "by checked predicted report figure vote_columns skip encoding"

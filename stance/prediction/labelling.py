@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stance.console import InputError, library_call, listed, progress_bar, silenced, warn
-from stance.findings.labelled import PREFIX, SEEN, query_column_in
+from stance.findings.corpus import PREFIX, SEEN, query_column_in
 from stance.paper.documents import Document, digest, squeeze
 from stance.paper.scoring import Prediction
 from stance.prediction.evaluation import QUERY_SETTINGS, TEXT_SETTINGS, reading_as_trained

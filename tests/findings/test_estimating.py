@@ -43,9 +43,9 @@ def fill_in(path, truth):
 def test_from_drawing_rows_to_shares_that_hold_the_truth(labelled, truth, run, refused, tmp_path):
     before = run("shares", labelled, "--by", "outlet", "--json")
     assert {(item["share"], item["interval"], item["checked"]) for item in json.loads(before.out)} == {(None, None, 0)}
-    assert "--draw 100 --out check.csv" in before.err
+    assert f"stance draw {labelled} --size 100 --by outlet --out check.csv" in before.err
 
-    draw = ["shares", labelled, "--by", "outlet", "--draw", 60, "--out", tmp_path / "check.csv"]
+    draw = ["draw", labelled, "--by", "outlet", "--size", 60, "--out", tmp_path / "check.csv"]
     run(*draw)
     rows = fill_in(tmp_path / "check.csv", truth)
     assert len(rows) == 120 and not {"outlet", "predicted"} & set(rows) and rows.text.str.startswith("'-").all()
@@ -73,9 +73,9 @@ def test_from_drawing_rows_to_shares_that_hold_the_truth(labelled, truth, run, r
 
 def test_drawing_more_adds_only_new_rows_and_outlives_sorting(labelled, truth, tmp_path):
     first, second = tmp_path / "1.csv", tmp_path / "2.csv"
-    stance.shares(labelled, draw=30, out=first)
+    stance.draw(labelled, 30, out=first)
     fill_in(first, truth)
-    stance.shares(labelled, draw=50, out=second, checked=first)
+    stance.draw(labelled, 50, out=second, checked=first)
     assert len(fill_in(second, truth)) == 20
     found = stance.shares(labelled, checked=[first, second])
     assert found[0]["checked"] == 50

@@ -78,7 +78,7 @@ def test_the_five_commands(model, run, tmp_path):
         run("train", *tiny_flags(model, "sheet.csv"), "--recipe", "quick", *more, "--out", out)
         run("label", out, "corpus.jsonl", "--query", "plan 1?", "--out", f"{out}.csv")
         found[out] = run("shares", f"{out}.csv", "--checked", "sheet.csv", "--by", "side", "--json")
-    assert "warning" not in found["crossed"].err and "--cross-fit" in found["plain"].err
+    assert "warning" not in found["crossed"].err and "trained or validated on" in found["plain"].err
     assert all(item["worth"] == item["checked"] for item in json.loads(found["plain"].out))
     splits = json.loads(Path("plain/run.json").read_text())["splits"]
     assert sum(row["seen"] == "yes" for row in read_csv("plain.csv")) == len(splits["train"] + splits["val"])
@@ -95,7 +95,7 @@ def test_the_five_commands(model, run, tmp_path):
 @pytest.mark.parametrize("options, later", [({"skip": "year=2024"}, None), ({}, 2024)], ids=["skipped", "grown"])
 def test_rows_that_could_not_be_drawn_get_no_estimate_until_they_are(corpus, options, later):
     sheet = drawn(corpus[corpus.year != later], **options)
-    with WARNS(match="could not have been checked.*--draw 100"):
+    with WARNS(match="could not have been checked.*stance draw FILE --size 100"):
         assert pro_shares(labelled(corpus), checked=sheet)[0]["share"] is None
     with WARNS(match="stance draw FILE --size 100"):
         assert stance.regress(labelled(corpus), "pro", "outlet", checked=sheet)[0]["estimate"] is None
@@ -159,7 +159,7 @@ def test_a_sheet_in_cp1252_goes_with_our_own_utf8_file(corpus):
 
 def test_pooled_queries_still_show_in_the_sheet(corpus):
     rows = labelled(corpus, query=np.where(corpus.id % 2, "Toll?", "Bus?"))
-    stance.shares(rows, ignore_columns="query", draw=40, out="sheet.csv")
+    stance.draw(rows, 40, ignore_columns="query", out="sheet.csv")
     sheet = filled(read_csv("sheet.csv"))
     assert len(sheet) == 40 and {row["query"] for row in sheet} == {"Toll?", "Bus?"}
     assert [item["checked"] for item in pro_shares(rows, ignore_columns="query", checked=sheet)] == [40]
@@ -243,7 +243,7 @@ def test_a_category_with_too_few_checked_rows_is_null_and_the_advice_mends_it(co
 def test_seen_counts_wherever_its_column_stands_and_under_predicted(corpus, options):
     rows = labelled(corpus).drop(columns="seen")
     rows.insert(0, "seen", "yes")
-    with WARNS(match="--cross-fit"):
+    with WARNS(match="trained or validated on 60 of the 60"):
         assert pro_shares(rows, checked=drawn(corpus), **options)[0]["worth"] == 60
 
 

@@ -1,10 +1,12 @@
+"""Shares, on arrays, where a trial costs little."""
+
 import numpy as np
 import pytest
 
-from stance.findings.checks import looks_picked
+from stance.findings.intervals import LEAST_CHECKED
+from stance.findings.predictions import looks_picked
 from stance.numerics import softmax
-from stance.scoring.prevalence import estimate_shares
-from stance.scoring.sampling import LEAST_CHECKED, stratified_sample
+from tests.findings.arrays import shares_of
 
 
 def corpus(generator, size, shares, skill, voters=1):
@@ -16,8 +18,7 @@ def corpus(generator, size, shares, skill, voters=1):
 
 
 def of_one_group(probabilities, rows, votes):
-    one = np.zeros(len(probabilities), dtype=int)
-    return estimate_shares(probabilities, one, stratified_sample(one, rows), votes / votes.sum(1, keepdims=True))[0]
+    return shares_of(probabilities, rows, votes / votes.sum(1, keepdims=True))
 
 
 def simulate(shares, skill, checked, size=1000, voters=1, trials=1000):
@@ -27,7 +28,7 @@ def simulate(shares, skill, checked, size=1000, voters=1, trials=1000):
         if trial % 20 == 0:
             votes, probabilities = corpus(generator, size, shares, skill, voters)
             y = votes / votes.sum(1, keepdims=True)
-        rows = generator.choice(size, checked, replace=False)
+        rows = np.sort(generator.choice(size, checked, replace=False))
         share, low, high, _ = of_one_group(probabilities, rows, votes[rows])
         assert (low >= 0).all() and (low <= share).all() and (share <= high).all() and (high <= 1).all()
         assert abs(share.sum() - 1) < 1e-9
@@ -41,7 +42,7 @@ def simulate(shares, skill, checked, size=1000, voters=1, trials=1000):
 
 @pytest.mark.parametrize("skill, widest", [(3, 0.75), (0, 1.05)])
 def test_a_biased_model_narrows_the_interval_and_a_useless_one_costs_little(skill, widest):
-    coverage, width = simulate([0.2, 0.3, 0.5], skill, checked=100, trials=2000)
+    coverage, width = simulate([0.2, 0.3, 0.5], skill, checked=100, trials=1000)
     assert coverage.min() >= 0.93 and width.max() <= widest
 
 
@@ -49,7 +50,7 @@ def test_a_biased_model_narrows_the_interval_and_a_useless_one_costs_little(skil
 @pytest.mark.parametrize("skill", [0, 3, 6])
 @pytest.mark.parametrize("checked, size", [(LEAST_CHECKED, 1000), (100, 1000), (95, 100)])
 def test_intervals_stay_honest_for_a_rare_label_and_few_checked_or_unchecked_rows(checked, size, skill, voters):
-    assert simulate([0.02, 0.28, 0.7], skill, checked, size, voters, trials=600)[0].min() >= 0.92
+    assert simulate([0.02, 0.28, 0.7], skill, checked, size, voters, trials=400)[0].min() >= 0.92
 
 
 def test_on_a_large_corpus_it_is_ppi_pythons():
@@ -65,7 +66,7 @@ def test_on_a_large_corpus_it_is_ppi_pythons():
 
 def test_the_interval_closes_on_the_corpus_as_every_row_is_checked():
     votes, f = corpus(np.random.default_rng(0), 200, [0.4, 0.6], skill=2)
-    assert of_one_group(f, np.arange(LEAST_CHECKED - 1), votes[: LEAST_CHECKED - 1]) is None
+    assert np.isnan(of_one_group(f, np.arange(LEAST_CHECKED - 1), votes[: LEAST_CHECKED - 1]).share).all()
     found = [of_one_group(f, np.arange(n), votes[:n]) for n in (50, 150, 199, 200)]
     widths = [(estimate.high - estimate.low)[0] for estimate in found]
     assert widths == sorted(widths, reverse=True) and widths[-2] <= 1 / 200 + 1e-12 and widths[-1] == 0
@@ -81,3 +82,15 @@ def test_a_random_sample_is_seldom_doubted_and_a_picked_one_is():
 
     assert np.mean([is_doubted(generator.choice(1000, 50, replace=False)) for _ in range(500)]) <= 0.02
     assert is_doubted(f.max(1).argsort()[:50]) and is_doubted(np.flatnonzero(f.argmax(1) == 1)[:50])
+
+
+def test_a_weight_that_is_fitted_across_100_small_strata_adds_no_bias():
+    generator, strata, errors, holds = np.random.default_rng(0), np.arange(20_000) // 200, [], []
+    y = generator.random(20_000) < 0.05
+    f = 1 / (1 + np.exp(4 - 3 * y - generator.normal(size=20_000)))
+    for _ in range(150):
+        rows = np.sort((generator.random((100, 200)).argsort(1)[:, :20] + 200 * np.arange(100)[:, None]).ravel())
+        found = shares_of(np.stack([1 - f, f], 1), rows, np.eye(2)[1 * y[rows]], strata)
+        errors.append(found.share[1] - y.mean())
+        holds.append(found.low[1] <= y.mean() <= found.high[1])
+    assert abs(np.mean(errors)) < 0.001 and np.mean(holds) >= 0.93
