@@ -240,10 +240,11 @@ def load_bert(name: str, labels: int) -> Bert:
     for key, tensor in load_file(fetch(name, "model.safetensors")).items():  # older files have older names
         stored[key.removeprefix("bert.").replace("gamma", "weight").replace("beta", "bias")] = tensor
 
-    for key, tensor in model.state_dict().items():  # these tensors share the model's memory
-        *layer, module, kind = key.split(".")  # as in layers.3.up.bias, or word.weight
-        if module != "classifier":
-            tensor.copy_(stored[NAMES_ON_THE_HUB[module].format(*layer[1:]) + "." + kind])
+    for name, module in model.named_modules():  # as "word", or "layers.3.up"
+        layer, _, role = name.removeprefix("layers.").rpartition(".")
+        if role in NAMES_ON_THE_HUB:
+            their_name = NAMES_ON_THE_HUB[role].format(layer)
+            module.load_state_dict({kind: stored[f"{their_name}.{kind}"] for kind in module.state_dict()})
     nn.init.normal_(model.classifier.weight, std=0.02, generator=torch.Generator().manual_seed(SEED))
     nn.init.zeros_(model.classifier.bias)
     return model.to(DEVICE)
@@ -321,8 +322,9 @@ def predict(model: Bert, document: Document) -> tuple[np.ndarray, float]:
     """The (K,) probabilities and the model's confidence: means over the chunks, where a longer one counts for more."""
     model.eval()
     by_chunk = model(*padded(document.inputs)).softmax(1).cpu().numpy()  # (chunks, K)
-    text_segment = 1 if document.query else 0
-    lengths = [chunk.sequence_ids.count(text_segment) for chunk in document.inputs]  # without [CLS] and [SEP]
+    # A token's sequence id is 0 in the first text of a pair, 1 in the second, and None for [CLS] and [SEP].
+    from_the_text = 1 if document.query else 0
+    lengths = [chunk.sequence_ids.count(from_the_text) for chunk in document.inputs]
     return np.average(by_chunk, axis=0, weights=lengths), float(np.average(by_chunk.max(1), weights=lengths))
 
 

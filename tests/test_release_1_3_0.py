@@ -24,13 +24,16 @@ def test_each_command_keeps_its_flags(command):
     assert set(EXPECTED["flags"][command].split()) - CUT_FLAGS.get(command, set()) <= flags_of(command)
 
 
-@pytest.mark.parametrize("folder, within", [("finished", 1e-4), ("unfinished", 0.02)])
-def test_a_quick_run_opens_or_goes_on_and_predicts_the_same(folder, within):
-    """An unfinished one is fitted anew, by searches whose last digits differ between processors."""
-    model = stance.train("sheet.csv", folder, **EXPECTED["options"])
-    rows = list(stance.label(model, "corpus.csv", **LABEL))
-    assert [row["p_pro"] for row in rows] == pytest.approx(EXPECTED["finished"]["p_pro"], abs=within)
+def test_a_quick_run_opens_and_predicts_the_same():
+    rows = list(stance.label(stance.train("sheet.csv", "finished", **EXPECTED["options"]), "corpus.csv", **LABEL))
+    assert [row["p_pro"] for row in rows] == pytest.approx(EXPECTED["finished"]["p_pro"], abs=1e-4)
     assert [row["id"] for row in rows if row["seen"]] == EXPECTED["finished"]["seen"]
+
+
+def test_an_unfinished_quick_run_ends_as_a_new_one_does():
+    models = [stance.train("sheet.csv", folder, **EXPECTED["options"]) for folder in ("unfinished", "new")]
+    went_on, new = ([row["p_pro"] for row in stance.label(model, "corpus.csv", **LABEL)] for model in models)
+    assert went_on == pytest.approx(new, abs=1e-6)
 
 
 def test_its_split_is_scored_again_over_its_predictions():

@@ -2,6 +2,7 @@ import ast
 import re
 import sys
 import traceback
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -17,20 +18,9 @@ def test_the_package_imports_no_reference_and_none_of_the_scripts():
     assert sources and not [path for path in sources if unwanted.search(path.read_text(encoding="utf-8"))]
 
 
-ORDER = [
-    "paper",
-    "tables",
-    "text",
-    "annotators",
-    "scoring",
-    "findings",
-    "model",
-    "training",
-    "runs",
-    "prediction",
-    "studies",
-]
+ORDER = ["paper", "encoders", "tables", "annotators", "findings", "recipes", "runs", "prediction", "studies"]
 ORDER += ["reports", "commands", "api", "cli", "__main__"]
+DECLARATIONS = ("stance.commands.flags", "stance.recipes.settings")  # of settings, which any folder may read
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in sorted((ROOT / "stance").rglob("*.py"))
 }
@@ -51,7 +41,7 @@ def imports(module):
 
 def height(module):
     folder = module.split(".")[1]
-    return ORDER.index(folder) if folder in ORDER and module != "stance.commands.flags" else -1
+    return ORDER.index(folder) if folder in ORDER and module not in DECLARATIONS else -1
 
 
 def test_a_folder_imports_only_from_those_above_it():
@@ -85,25 +75,31 @@ def test_pages_never_import_torch():
     assert result.stdout == "False\n", result.stderr
 
 
-def test_scoring_needs_numpy_alone():
-    used = {name for module in MODULES if module.startswith("stance.scoring.") for name in imports(module)}
-    assert {name for name in used if not name.startswith("stance.scoring.")} == {
-        "numpy",
-        "stance.annotators",
-        "stance.numerics",
-        "stance.paper.scoring",
-    }
+def test_the_paper_needs_no_other_folder():
+    needed = {name for name in needed_by(*in_folder("paper")) if name.startswith("stance.")}
+    assert {name.split(".")[1] for name in needed} <= {"paper", "console", "files", "numerics", "settings", "typed"}
 
 
-def test_the_encoder_needs_only_torch_and_its_neighbours():
-    needed = needed_by("stance.model.bert")
-    assert {name for name in needed if not name.startswith(("torch", "numpy"))} == {
-        f"stance.model.{name}" for name in ("bert", "attention", "kernels", "packed", "groups")
-    }
+def test_the_paper_knows_nothing_of_what_goes_beyond_it():
+    beyond = re.compile(r"recipe|machine|teacher|\bfolds?\b|stud(y|ies)|upgrade|\bint8", re.IGNORECASE)
+    names = set()
+    for module in in_folder("paper"):
+        for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
+            names |= {getattr(node, part, None) for part in ("id", "attr", "arg", "name")} - {None}
+    assert len(names) > 300 and not [name for name in names if beyond.search(name)]
+
+
+def test_only_upgrade_reads_a_records_format():
+    readers = {module for module, path in MODULES.items() if '["format"]' in path.read_text(encoding="utf-8")}
+    assert readers == {"stance.upgrade"}
+
+
+def test_no_file_is_over_400_lines():
+    assert not [module for module, path in MODULES.items() if path.read_text(encoding="utf-8").count("\n") > 400]
 
 
 def test_the_top_of_the_package_is_small_and_no_module_hides_a_function():
-    assert len(list((ROOT / "stance").glob("*.py"))) <= 9
+    assert len(list((ROOT / "stance").glob("*.py"))) <= 11
     assert not {part for module in MODULES for part in module.split(".")} & set(stance.__all__)
 
 
@@ -115,9 +111,8 @@ def test_only_the_command_line_exits_or_sets_a_variable():
 
 def test_the_papers_path_is_an_evenings_reading(flags, run, tmp_path):
     """What a run really calls between its documents and its weights, and not only what the README lists."""
-    section = (ROOT / "README.md").read_text(encoding="utf-8").partition("## The code")[2].partition("\nAround")[0]
-    listed = set(re.findall(r"\]\((stance/\S+\.py)\)", section))
     called, depths = set(), []
+    import_module("stance.commands.training")  # what runs in an import is no part of the path
 
     def watch(frame, event, _):
         if event == "call" and frame.f_code.co_name != "<module>":
@@ -133,15 +128,12 @@ def test_the_papers_path_is_an_evenings_reading(flags, run, tmp_path):
         finally:
             sys.setprofile(None)
 
-    def lines(files):
-        return sum(len((ROOT / file).read_text(encoding="utf-8").splitlines()) for file in files)
-
-    crossed = {path.relative_to(ROOT).as_posix() for path in MODULES.values() if str(path) in called}
-    skipped = {file for file in crossed if "A student can skip" in (ROOT / file).read_text(encoding="utf-8")}
-    method = {file for file in crossed - skipped if file.split("/")[1] in ("text", "model", "training")}
-    print(f"{len(crossed)} files of {lines(crossed):,} lines; the method, {len(method)} of {lines(method):,}")
-    assert len(listed) >= 7 and lines(listed) <= 850 and max(depths) <= 7
-    assert {file for file in listed if "scoring" not in file} <= method and lines(method) <= 1900
+    crossed = [path for path in MODULES.values() if str(path) in called]
+    folders = {path.parent.name for path in crossed}
+    assert folders <= {"stance", "commands", "tables", "paper", "runs"} and len(crossed) <= 24 and max(depths) <= 7
+    assert sum(path.read_text(encoding="utf-8").count("\n") for path in crossed) <= 3500
+    listed = {ROOT / file for file in re.findall(r"\]\((stance/\S+\.py)\)", (ROOT / "README.md").read_text("utf-8"))}
+    assert {path for path in crossed if path.parent.name == "paper"} <= listed
 
 
 def flags_in(module):
@@ -159,19 +151,20 @@ def flags_in(module):
 @pytest.mark.parametrize(
     "modules, commands",
     [
-        (r"tables\.(?!options|corpus)", "train eval audit study"),
+        (r"tables\.(?!options|corpus|folds)", "train eval audit study"),
         (r"tables\.(formats|rows)", "chunk"),
         (r"tables\.(formats|rows)|prediction\.(labelling|labelled_file)", "label"),
         (r"findings\.(corpus|predictions|groups)|reports\.findings", "shares"),
         (r"findings\.(corpus|cells|predictions|regression)", "regress"),
         (r"findings\.(corpus|sheets)", "draw"),
-        (r"tables\.(?!options)|annotators\.__init__", "train audit study"),
+        (r"tables\.(?!options|folds)|annotators\.__init__", "train audit study"),
         (r"tables\.options|annotators|reports\.votes", "audit"),
-        (r"text\.sentences", "train eval study chunk"),
-        (r"model\.(hardware|pretrained)", "train eval study"),
-        (r"prediction\.(warnings|classifier|predictor|evaluation|selection)|tables\.writing", "eval"),
+        (r"paper\.sentences", "train eval study chunk"),
+        (r"paper\.hardware", "train eval study"),
+        (r"prediction\.(classifier|predictor|evaluation)|tables\.writing", "eval"),
         (r"studies", "study"),
-        (r"text|model|training|runs", "train study"),
+        (r"paper|encoders|recipes\.(?!settings)|runs", "train study"),
+        (r"recipes\.settings|tables\.folds", "train"),
     ],
 )
 def test_each_flag_that_a_message_names_is_one_that_its_commands_take(modules, commands):

@@ -66,7 +66,8 @@ def fit_process(kernels: Sequence[Features], rows: Rows, variances: np.ndarray |
     """Beyond one block of rows, it is the mean of the blocks' processes (Zhang, Duchi and Wainwright, 2015)."""
     blocks, labels = blocks_of(rows), rows.counts.shape[1]
     # A row that is in one block of ten has a tenth of its noise there, or the mean would be held back ten times.
-    share = np.bincount(np.concatenate(blocks)) / len(blocks)
+    # Machines keep all theirs: it says how far they can be trusted, and more of their votes do not mend a bias.
+    share = np.where(rows.is_machine, 1, np.bincount(np.concatenate(blocks)) / len(blocks))
     alphas, shifts = np.zeros((2, len(rows.text), labels))
     for block in blocks:
         own = rows.subset(block)

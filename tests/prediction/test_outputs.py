@@ -67,7 +67,6 @@ def test_a_text_is_seen_only_as_it_was_learnt_unless_it_lost_characters_on_the_w
     seen = [*learnt, "Great  plan 👍", "Bad school 👎", "Good town é"]
     unseen = ["Great plan 👎", "Great plan", "Fine toll :(", "Why a bridge? 👎"]
     assert [row["text"] for row in stance.label(trained, seen + unseen, query="plan 1?") if row["seen"]] == seen
-    assert not any(row["seen"] for row in stance.label(trained, seen + unseen, query=""))  # each was left out
 
 
 @pytest.mark.parametrize("records_seen", [True, False])

@@ -63,7 +63,8 @@ def test_a_wrong_vote_does_not_reach_its_own_texts_prediction(model):
     copies = [rows[0] | {"id": query, "query": query, "votes": ["pro"] * 9} for query in ("plan 0?", "plan 1?")]
     trained = stance.train(copies + rows[1:], model=model, **OPTIONS)
     left_out, echo = (trained.predict("plan 0?", rows[0]["text"] + more).probabilities["pro"] for more in ("", " We."))
-    assert left_out < 0.2 and left_out < echo - 0.05
+    without = stance.train(rows[1:], "without", model=model, **OPTIONS).predict("plan 0?", rows[0]["text"])
+    assert left_out == pytest.approx(without.probabilities["pro"], abs=0.15) and left_out < echo - 0.05
     found = trained.explain("plan 0?", rows[0]["text"])
     assert found["probabilities"]["pro"] == left_out and all(abs(own["effect"]) < 1 for own in found["sentences"])
 

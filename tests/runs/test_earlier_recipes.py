@@ -33,6 +33,7 @@ def test_a_run_keeps_its_edition_in_every_sitting_and_a_new_folder_gets_todays(o
 def test_other_work_in_its_place_gets_todays(options, capsys):
     with pytest.raises(stance.InputError, match="--seed was 42, now 1"):
         stance.train("data.jsonl", "deberta/finished", **options, seed=1)
+    capsys.readouterr()
     stance.train("data.jsonl", "deberta/finished", **options, seed=1, overwrite=True)
     assert KEEPS not in capsys.readouterr().err and settings_in("deberta/finished/run.json")["freeze_lower_half"]
 

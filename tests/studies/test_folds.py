@@ -182,4 +182,7 @@ def test_review_leads_with_the_votes_that_are_least_expected_and_keeps_text_as_t
     assert (review[0]["id"], review[0]["line"], review[0]["text"][:5]) == ("d3", "4", "'=1+1")
     assert Counter(row["id"] for row in review) == Counter(row["id"] for row in rows)
     [stored] = [row for row in predictions_of(out, "soft") if row["id"] == "d3"]
-    assert float(review[0]["surprise"]) == pytest.approx(-12 * math.log(stored["probabilities"]["pro"]), abs=1e-3)
+    results = {path.parent: json.loads(path.read_text()) for path in out.glob("runs/*/result.json")}
+    [fitted] = [own for folder, own in results.items() if stored in read_jsonl(folder / "predictions.jsonl")]
+    powers = {label: p ** (1 / fitted["fitted_temperature"]) for label, p in stored["probabilities"].items()}
+    assert float(review[0]["surprise"]) == pytest.approx(-12 * math.log(powers["pro"] / sum(powers.values())), abs=1e-3)

@@ -1,1 +1,0 @@
-"""Probabilities and votes -> figures, on NumPy alone."""
