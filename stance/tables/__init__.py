@@ -89,6 +89,7 @@ class Row(NamedTuple):
     answers: tuple[Vote, ...] = ()  # machines' votes, once they are set apart from people's
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A column's name without case, spacing, or MTurk's prefix for the task's own fields."""
     return re.sub(r"[\s_\ufeff\u200b-]", "", unicodedata.normalize("NFKC", name).lower()).removeprefix("input.")
@@ -99,7 +100,7 @@ def as_text(cell: object) -> str:
         return cell
     if isinstance(cell, list | dict):
         raise InputError("found a list or an object where a single value belongs")
-    if cell is None or cell != cell:  # NaN
+    if cell is None or (isinstance(cell, float) and cell != cell):  # NaN
         return ""
     if isinstance(cell, float) and cell.is_integer():  # pandas turns a column of whole numbers into floats
         return str(int(cell))
@@ -240,19 +241,26 @@ def json_lines(name: str, lines: Callable[[], Iterator[str]]) -> Lines:
 
 
 def record_table(name: str, records: Lines) -> Table:
-    """Lines that each hold one object -> a column for each key that any of them has."""
-    keys: dict[str, Any] = {}
-    for line in records():
-        if isinstance(line.cells[0], dict):
-            keys |= line.cells[0]
-        if len(keys) > MAX_KEYS:
-            raise InputError(f"{line.where}: the records so far have over the limit of {MAX_KEYS:,} different keys")
+    """Lines that each hold one object -> a column for each key that any of them has.
+
+    'Text' in one record and 'text' in the next are one column, unless some record has two such keys.
+    """
+    layouts = {tuple(line.cells[0]): None for line in records() if isinstance(line.cells[0], dict)}
+    column_of = {key: key for keys in layouts for key in keys}
+    if len(column_of) > MAX_KEYS:
+        raise InputError(f"{name}: its records have over the limit of {MAX_KEYS:,} different keys")
+    if all(len(set(map(plain, keys))) == len(keys) for keys in layouts):
+        first: dict[str, str] = {}
+        column_of = {key: first.setdefault(plain(key), key) for key in column_of}
+    header = list(dict.fromkeys(column_of.values()))
 
     def rows() -> Iterator[Line]:
         for number, where, [record], reason, problem, _ in records():
             if not isinstance(record, dict):
                 record, reason = {}, "not-an-object"
                 problem = f'{where}: expected an object such as {{"text": "...", "votes": ["pro", "against"]}}'
-            yield Line(number, where, list(map(record.get, keys)), reason, problem)
+            if len(header) < len(column_of):
+                record = {column_of.get(key): value for key, value in record.items()}
+            yield Line(number, where, list(map(record.get, header)), reason, problem)
 
-    return Table(name, list(keys), rows)
+    return Table(name, header, rows)

@@ -75,7 +75,7 @@ def load_corpus(settings: Dataset, *, keep_unvoted: bool = False, optional: Coll
     """The settings in `optional` apply only where they fit."""
     source, ignored = plain_source(settings), Counter[str]()
     rows, columns, notes, is_sheet = source or read_source(settings, optional)
-    if not keep_unvoted and not any(roles.keys() & {"votes", "counts"} for roles in columns.values()):
+    if columns and not keep_unvoted and not any(roles.keys() & {"votes", "counts"} for roles in columns.values()):
         file, roles = next(iter(columns.items()))
         raise InputError(
             f"{file}: found no column of votes among {listed(sum(roles.values(), []), width=400)}. Name them with "
@@ -228,4 +228,4 @@ def describe(corpus: Corpus, splits: Splits, max_length: int) -> str:
         f"left out: {counted(corpus.dropped, 999)}; votes not counted: {counted(corpus.ignored_votes, 999)}\n"
         f"votes: {counted(votes)}\n"
         f"ties: {sum(document.majority is None for document in documents):,}"
-    )
+    ).lstrip("\n")

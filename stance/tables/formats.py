@@ -191,6 +191,8 @@ def tsv_dialect(lines: Iterator[str]) -> dict[str, Any]:
 def grid_table(name: str, records: Callable[[], Iterator[tuple[int, list[str]]]], delimiter: str = ",") -> Table:
     """Rows of text with their numbers, of which the first is the header."""
     header = [cell.strip() for cell in next(records())[1]]
+    if not any(header):
+        raise InputError(f"{name} has no header within its first {HEADER_WITHIN} lines")
     width, names = len(header), [name.lower() for name in header]
 
     def rows() -> Iterator[Line]:
@@ -334,8 +336,8 @@ def as_json(value: Any) -> Any:
         return {str(key): as_json(item) for key, item in dict(value).items()}
     if isinstance(value, list | tuple | set):
         return list(map(as_json, value))
-    if isinstance(value, bytes):  # a hash, or text from a program that did not mark it as that
-        return value.decode(errors="backslashreplace")
+    if isinstance(value, bytes):
+        raise InputError(f"the value {value[:40]!r} is bytes, not text. Decode it first")
     return None if type(value).__name__ in ("NAType", "NaTType") or value != value else value
 
 
@@ -346,11 +348,12 @@ def pandas_table(path: Path, known: set[str]) -> Table:
         if kind_of(path) == ".dta":
             return frame_table(stata_frame(pandas, path), str(path))
         if kind_of(path) == ".parquet":
-            metadata = import_module("pyarrow.parquet").read_metadata(path)
-            check_unpacked_size(
-                path, sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
-            )
-            return frame_table(pandas.read_parquet(path, dtype_backend="numpy_nullable"), str(path))
+            stated = import_module("pyarrow.parquet").read_metadata(path)
+            check_unpacked_size(path, sum(stated.row_group(n).total_byte_size for n in range(stated.num_row_groups)))
+            frame = pandas.read_parquet(path, dtype_backend="numpy_nullable")
+            for name in frame.columns[frame.dtypes == "object"]:  # bytes may be a hash, or text that is not marked so
+                frame[name] = [c.decode(errors="backslashreplace") if isinstance(c, bytes) else c for c in frame[name]]
+            return frame_table(frame, str(path))
         with zipfile.ZipFile(path) as archive:
             check_unpacked_size(path, sum(member.file_size for member in archive.infolist()))
         with warnings.catch_warnings(action="ignore"):  # of styles and drop-down lists that openpyxl passes over

@@ -27,7 +27,7 @@ from stance.tables import Line, Table, record_table, text_lines
 HOST = "https://raw.githubusercontent.com"
 TIMEOUT_SECONDS = 30
 MAX_BYTES = 20_000_000  # the largest file has under 2 MB
-COLUMNS = ("id", "query", "text", "split", "votes", "annotators")  # of every set, before upstream's own
+COLUMNS = ("id", "query", "text", "split")
 UPSTREAM_SPLITS = {"train": "train", "val": "dev", "test": "test"}
 Records = Iterator[dict[str, Any]]
 
@@ -163,10 +163,10 @@ def named_table(name: str | None, with_votes: bool) -> Table:
         records = data_set.read(folder)
     lines = []
     for number, record in enumerate(records, 1):
-        ours = {column: record.get(column, "") for column in COLUMNS[: None if with_votes else 4]}
-        lines.append(Line(number, f"{name} row {number}", [ours | record if with_votes else ours]))
+        cells = record if with_votes else {column: record.get(column, "") for column in COLUMNS}
+        lines.append(Line(number, f"{name} row {number}", [cells]))
     table = record_table(name, lines.__iter__)
-    return table.hiding(range(len(COLUMNS), len(table.header)))
+    return table.hiding(i for i, own in enumerate(table.header) if own not in (*COLUMNS, "votes", "annotators"))
 
 
 def fetch(data_set: NamedSet, folder: Path) -> None:

@@ -226,6 +226,9 @@ def warn_of_doubts(table: Table, roles: Roles, rows: list[Row], lists_are_ticks:
             f"{count:,} rows list several labels, each of which is counted as a vote. In this export they are one "
             f"person's choices: say what to do with {SEVERAL_CHOICES}"
         )
+    labels = Counter(vote.label for row in rows[:1000] for vote in row.votes)
+    if len(labels) > max(20, labels.total() / 2):
+        doubts.append("nearly every vote differs, so they look like scores or ids. If so, give --vote-columns")
     names = [plain(table.header[column]) for column in votes]
     for column in roles["unused"]:
         name = table.header[column]
@@ -244,15 +247,14 @@ def warn_of_doubts(table: Table, roles: Roles, rows: list[Row], lists_are_ticks:
 
 def look_like_counts(table: Table, roles: Roles, rows: list[Row]) -> bool:
     """People's votes on a document tend to be alike. Its counts or marks differ, and add up to one total."""
-    labels = [[vote.label.replace("true", "1").replace("false", "0") for vote in row.votes] for row in rows[:1000]]
-    if "votes" not in roles or not all(label.isdecimal() for own in labels for label in own):
+    labels = [[{"true": "1", "false": "0"}.get(vote.label, vote.label) for vote in row.votes] for row in rows[:1000]]
+    if "votes" not in roles or not all(re.fullmatch(r"\d*\.?\d+", label) for own in labels for label in own):
         return False
-    numbers = [list(map(int, own)) for own in labels if own]
-    unlike = [sum(own) for own in numbers if len(set(own)) > 1 or len(own) == 1]
-    has_several = max(map(len, numbers), default=0) > 1 or len(roles["votes"]) > 1
-    is_named_so = re.search("(?i)count|dist|freq|tally", table.header[roles["votes"][0]])
-    adds_up = max(Counter(unlike).values(), default=0) >= max(0.75 * len(numbers), 3)
-    return has_several and bool(adds_up or is_named_so)
+    columns, numbers = roles["votes"], [list(map(float, own)) for own in labels if own]
+    totals = Counter(round(sum(own), 2) for own in numbers if len(set(own)) > 1 or len(own) == 1)
+    adds_up = max(totals.values(), default=0) >= max(0.75 * len(numbers), 3)
+    is_named_so = len(columns) == 1 and re.search("(?i)count|dist|freq|tally", table.header[columns[0]])
+    return max([len(columns), *map(len, numbers)]) > 1 and bool(adds_up or is_named_so)
 
 
 def merged_though_different(name: str, cells: list[str], rows: list[Row]) -> int:

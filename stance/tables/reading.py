@@ -210,6 +210,8 @@ def read_source(settings: Dataset, optional: Collection[str]) -> Source:
     else:
         tables = [open_table(settings.data, settings, whole=True)]
         source = read_rows(tables[0], settings, optional)
+    if settings.data is None:  # nobody chose the sample's columns, so they are not shown
+        source.columns.clear()
     if settings.skip and "skip" not in optional:
         options.warn_of_idle_rules(tables, settings.skip)
     for name, table in zip([path.name for path in files] or [""], tables, strict=True):

@@ -137,5 +137,5 @@ class RowReader:
             cell = cells[column]
             if isinstance(cell, (list, dict)):
                 cell = text_of_pieces(cell, self.table.header[column], role, self.settings)
-            parts.append("" if cell in DELETED else as_text(cell))
+            parts.append("" if cell in DELETED and role in ("text", "title") else as_text(cell))
         return parts[0] if len(parts) == 1 else "\n\n".join(filter(str.strip, parts))

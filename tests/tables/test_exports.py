@@ -205,6 +205,8 @@ ROWS = range(12)
         (["text,votes", *(f't{n},"[{n}, {12 - n}, 1]"' for n in ROWS)], "", "--count-columns"),
         (["text,query,label", "t,q,a", "u,,b"], "", "1 rows have no query"),
         (["text,query,label", "t,\"['a', 'b']\",a"], "", "--query-column"),
+        (["text,label", *(f"t{n},0.{n}1" for n in range(30))], "", "look like scores or ids"),
+        (["text,votes", *(f't{n},"[0.{n + 10}, 0.{90 - n}]"' for n in ROWS)], "", "--count-columns"),
         (["text,label", "t,a"], "--skip label=A", "'label=A' matches no row"),
         (["text,label", "t,a"], "--map-labels b=a", "no vote is for 'b'"),
         (

@@ -218,6 +218,7 @@ def test_a_folder_of_split_files_with_repeating_ids(tmp_path):
         ("a.csv", "text,label,split\nt,a,holdout\n", ["line 2", "'holdout'"]),
         ("a.csv", "text,label\n", ["no rows"]),
         ("a.csv", "", ["is empty"]),
+        ("a.csv", "\n" * 60 + "text,label\nt,a\n", ["no header within its first 50"]),
         ("a.xlsx", "PK", ["Save it again, or as CSV"]),
         ("a.jsonl", '{"text": "a", "votes": ["b"]}\n\n{"text": "c", "vo', ["line 3", "cut off"]),
         ("a.jsonl", '{"text": ["a"], "votes": ["b"]}', ["line 1", "a list", "--text-column"]),

@@ -30,7 +30,7 @@ def read(path, content=None, **settings):
         ("d.csv", 'id; Text\na; One.\nb;"Two, ""quoted"",\nlines."\nc;Three é. ;;'),
         ("d.tsv", 'id\ttext\na\tOne.\nb\t"Two, ""quoted"",\nlines."\nc\tThree é.\n'),
         ("d.csv.gz", gzip.compress(CSV.encode())),
-        ("d.jsonl", JSONL),
+        ("d.jsonl", JSONL.replace('"text": "One', '"Text": "One')),
         ("d.jsonl.gz", gzip.compress(JSONL.encode())),
         ("d.json", json.dumps([{"id": id, "text": text} for id, text in ROWS], indent=1)),
     ],
@@ -70,7 +70,6 @@ def test_a_bad_row_costs_that_row_alone(tmp_path, name, bad, reason):
         ("d.tsv", 'id\ttext\n1\t"A ""b"" c"\n2\t"Six " wide"\n3\t"Open\n', "line 3: a quoted cell does not end"),
         ("d.tsv", 'id\ttext\tday\n1\t"Open\t1\n2\tshut"\t2\n3\tShort\n', "line 2: a quote takes in later rows"),
         ("d.json", '{\n"text": "a"\n}\n{\n"text": "b"\n}', "line 4: the JSON is cut off or broken"),
-        ("d.jsonl", '{"Text": "a"}\n{"text": "b"}', "could be in 'Text' or in 'text'"),
     ],
 )
 def test_what_would_take_a_guess_is_refused_with_its_line(tmp_path, name, content, words):
