@@ -10,6 +10,7 @@ from stance.commands.flags import Draw, Estimating, Regress, Shares
 from stance.console import InputError, note, warn
 from stance.files import write_text
 from stance.findings import Remarks
+from stance.findings.coding import coding_page
 from stance.findings.evidence import gather_evidence, open_inputs
 from stance.findings.groups import find_shares
 from stance.findings.regression import find_coefficients
@@ -19,6 +20,7 @@ from stance.reports.blocks import Block, Sentence, as_html, as_latex, as_svg, as
 from stance.reports.findings import coefficient_blocks, page_blocks, share_blocks
 from stance.settings import Options
 from stance.tables import as_label
+from stance.tables.formats import read_text
 from stance.tables.writing import output_file, write_rows
 
 
@@ -29,11 +31,19 @@ def draw(given: Options) -> Result:
     out = output_file("--out", flags.out, (".csv",), paths_among([flags.data, flags.join]))
     if out and out.exists():
         raise InputError(f"--out {out} exists, and may hold votes. Give another name")
+    page = output_file("--page", flags.page, (".html", ".htm"), [flags.codebook])
+    if flags.codebook and not page:
+        raise InputError("--codebook goes with --page FILE.html")
+    codebook = read_text(Path(flags.codebook), flags.encoding) if flags.codebook else ""
     sheets, asked = open_inputs(flags, given, {"--by": flags.by}, unique(map(squeeze, flags.query or [])))
     sheet = draw_sheet(sheets, flags, asked["--by"], unique(map(as_label, flags.labels or [])))
+    if page:
+        write_text(page, coding_page(sheet, codebook))
+        note(f"wrote {page}. Send it to each coder, and put the files that they save in one folder")
     if out:
         write_rows(out, list(sheet[0]), sheet)
-        note(f"wrote {len(sheet):,} random rows to {out}. From the top down, put a label under vote1 in each")
+        how = "" if page else ". From the top down, put a label under vote1 in each"
+        note(f"wrote {len(sheet):,} random rows to {out}{how}")
     return Result(sheet, lambda: f"{out} holds {len(sheet):,} rows to check.")
 
 

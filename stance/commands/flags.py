@@ -153,7 +153,7 @@ class Label(Predicting, Layout):
 class Checking(Command, Voting):
     """the checked sample"""
 
-    checked: Data = flag(None, "drawn sheets, with their votes", "SHEET", nargs="+")
+    checked: Data = flag(None, "drawn sheets with their votes, or a folder of them", "SHEET", nargs="+")
     date_format: str | None = flag(None, "as strptime has it, or stata or spreadsheet", "FORMAT")
 
     @property
@@ -172,6 +172,8 @@ class Draw(Checking):
     size: int = flag(None, "rows in all, for each query and group", least=1, required=True)
     _: KW_ONLY
     out: AnyPath | None = flag(None, "a new file", "SHEET.csv", required=True)
+    page: AnyPath | None = flag(None, "also write the sheet as a page, for each coder to vote on", "FILE.html")
+    codebook: AnyPath | None = flag(None, "plain text that the page keeps within reach", "FILE")
     query: Names = flag(None, "what each row is judged on", "TEXT", action="extend")
     labels: Sequence[str | int] | None = flag(None, "what the sheet offers to choose from", "LABEL")
     by: Names = flag(None, GROUPS, "COLUMN")
@@ -179,7 +181,7 @@ class Draw(Checking):
     join: AnyPath | None = flag(None, JOIN, "FILE")
 
     function = "stance.commands.finding:draw"
-    common = "size out query labels by seed checked text_column skip encoding"
+    common = "size out page codebook query labels by seed checked text_column skip encoding"
 
 
 @dataclass(frozen=True)

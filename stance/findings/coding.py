@@ -6,17 +6,22 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+from stance.console import InputError
 from stance.paper.documents import digest
+from stance.tables.sheets import CHOICES, KEY
 
 
-def coding_page(sheet: Sequence[Mapping[str, Any]], labels: Sequence[str], codebook: str) -> str:
+def coding_page(sheet: Sequence[Mapping[str, Any]], codebook: str) -> str:
     """What the page saves is these rows, with one person's votes."""
 
     def source(suffix: str) -> str:
         return files("stance.findings").joinpath(f"coding.{suffix}").read_text(encoding="utf-8")
 
+    labels = sheet[0][CHOICES].split(" / ")  # no label has a space
+    if len(labels) < 2:
+        raise InputError("--page needs two or more labels to choose from. Give --labels")
     rows = [{name: spelled(cell) for name, cell in row.items() if not name.startswith("vote")} for row in sheet]
-    name = digest(*labels, *(row["row"] for row in rows))  # under which a browser keeps this sheet's votes
+    name = digest(*labels, *(row[KEY] for row in rows))  # under which a browser keeps this sheet's votes
     data = json.dumps({"id": name, "rows": rows, "labels": labels, "codebook": codebook}, ensure_ascii=False)
     # With no < in the data, no text can end its element.
     return Template(source("html")).substitute(

@@ -1,11 +1,13 @@
 """The sheets that people fill in: reading them back onto their corpus's rows, and drawing a further one."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,8 +34,9 @@ from stance.paper.documents import digest
 from stance.settings import Reading
 from stance.tables import CELL_CHARACTERS, Line, Table, as_label, plain, spell, spelling, text_mark
 from stance.tables.columns import called, named, names_of, refuse, usual_role, widened
+from stance.tables.formats import is_data_file
 from stance.tables.options import relabel, set_machines_apart, split_pattern
-from stance.tables.reading import open_table, read_rows
+from stance.tables.reading import files_under, open_table, read_rows
 from stance.tables.sheets import (
     CHOICES,
     DRAWN_BY,
@@ -110,6 +113,15 @@ class Entry:
     has_vote: bool = False
 
 
+def sheets_in(given: object) -> list[Any]:
+    """A folder stands for the tables in it."""
+    if not (isinstance(given, str | os.PathLike) and os.path.isdir(given)):
+        return [given]
+    if files := [path for path in files_under(Path(given)) if is_data_file(path) and path.parent == Path(given)]:
+        return files
+    raise InputError(f"the folder {given} holds no sheets. Put the coders' files in it")
+
+
 class Sheets:
     """Making one reads the sheets, each a file or rows in memory. `place` then finds their rows in the corpus."""
 
@@ -117,6 +129,7 @@ class Sheets:
 
     def __init__(self, checked: Iterable[object], settings: Reading) -> None:
         self.settings, reading = settings, replace(settings, join=None, records=None)
+        checked = chain.from_iterable(map(sheets_in, checked))
         tables = [open_table(own, reading_of(own, reading), list(map(plain, COLUMNS)), whole=True) for own in checked]
         self.tables = each_vote_once(tables, settings)
         self.frames: dict[Frame, set[str]] = {}  # with their strata's checksums

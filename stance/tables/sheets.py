@@ -192,7 +192,7 @@ def merge_saves(tables: list[Table]) -> None:
     for answer in chain(*map(answers_in, tables)):
         if answer.vote1 and not answer.coder:
             raise InputError(f"{answer.line.where}: the {CODER} is missing. Fill in who voted")
-        saves.setdefault((names.setdefault(answer.coder.lower(), answer.coder), answer.key), []).append(answer)
+        saves.setdefault((names.setdefault(spell(answer.coder), answer.coder), answer.key), []).append(answer)
 
     repeated = set()
     for (coder, _), answers in saves.items():
