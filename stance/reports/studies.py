@@ -152,7 +152,7 @@ def answer(question: str, comparisons: list[Comparison], systems: dict[str, Seed
         clauses = []
         for verdict, words in zip(VERDICTS, wording, strict=True):
             if chosen := [row for row in rows if row["verdict"] == verdict]:
-                where = f" in {len(chosen)} of {len(rows)} settings" if len(rows) > 1 else ""
+                where = f" in {len(chosen)} of {len(rows)} settings" if chosen != rows else ""
                 if len(chosen) == 1 < len(rows):
                     where = f" for {sides_of(chosen[0])[0]}"
                 clauses.append(f"{words}{where} ({size(chosen, name)})")
@@ -198,7 +198,7 @@ def confidence_finding(seeds: Seeds) -> str | None:
         return None
     is_clear = all((seed["intervals"]["entropy_correlation"] or [0])[0] > 0 for seed in seeds)
     return (
-        f"The model with that F1 is {'' if is_clear else 'not clearly '}less sure where annotators disagree: its "
+        f"The model ({name_of(seeds[0])}) is {'' if is_clear else 'not clearly '}less sure where annotators disagree: its "
         f"entropy correlates with theirs at {correlation:.2f}."
     )
 
