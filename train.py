@@ -1,6 +1,7 @@
 """Fine-tune an encoder: python train.py --approach multi --chunk
 
-To see how it works, read docs/minimal.py: the whole method in one file.
+To see how it works, read docs/minimal.py: the whole method in one file. This command itself is the function
+`train` in stance/commands/training.py.
 """
 
 import sys

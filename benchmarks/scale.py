@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+from stance.training.words import fit_words
 
 import stance
 from benchmarks.common import MEGABYTE, run_python
 from stance.paper.documents import Document
-from stance.training.words import fit_words
 
 TINY = "tests/format-3/deberta/finished"  # so that the time goes to reading, and the model's own memory hides nothing
 

@@ -70,7 +70,7 @@ class Layout(Flags):
 
 @dataclass(frozen=True, kw_only=True)
 class Voting(Layout):
-    """where it has its votes"""
+    """where the data has its votes"""
 
     vote_columns: Names = flag(None, "the columns that hold votes", "NAME")
     count_columns: Names = flag(None, "columns that each count or mark one label", "NAME")
@@ -104,7 +104,7 @@ class Reading(Voting):
 class Dataset(Reading):
     """the documents, and their splits"""
 
-    data: Data = flag(None, "a file, a folder of split files, or a named set such as gwsd (default: a sample)")
+    data: Data = flag(None, "a file, a folder, or a named set such as gwsd (default: a sample, with small settings)")
     split_seed: int = flag(0, "seeds the train, validation and test split", least=0)
     split_by: Literal["text", "query"] = flag("text", "'query' tests on unseen queries")
     max_doc_words: int = flag(8000, "leave out longer documents", least=1)
@@ -119,7 +119,9 @@ class Dataset(Reading):
 class Method(Flags):
     """the paper's method"""
 
-    approach: Approach = flag("multi", "how votes become training examples")
+    approach: Approach = flag(
+        "multi", "baseline learns the majority label, multi and soft every vote; see docs/usage.md"
+    )
     chunk: bool = flag(False, "read long documents in chunks instead of cutting them")
     model: str = flag("bert", f"{', '.join(MODELS)}, or a hub name or a folder")
     epochs: int = flag(4, "passes over the training set", least=1)

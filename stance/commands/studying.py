@@ -3,7 +3,7 @@
 import os
 
 from stance.commands import Result, titled
-from stance.commands.training import read_work, splits_for
+from stance.commands.training import settings_and_corpus, splits_for
 from stance.console import InputError, note
 from stance.files import model_path, write_json, write_text
 from stance.jobs import claimed
@@ -19,7 +19,7 @@ def study(given: Options) -> Result:
     if "LOCAL_RANK" in os.environ:
         raise InputError("a study runs in one process. Start it without torchrun")
     with claimed(out / STUDY, StudyRecord, given.get("overwrite", False)) as job:
-        settings, preset, corpus = read_work(job, given)
+        settings, preset, corpus = settings_and_corpus(job, given)
         grid = make_grid(given, preset if "data" in given else {**SAMPLE_PRESET, **preset}, settings)
         splits = splits_for(most_demanding(grid[0].split_settings(settings), grid), corpus)
         results, tested = conduct_study(job, settings, preset, grid, corpus, splits)

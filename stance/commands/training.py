@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from stance.commands import Result
@@ -15,7 +14,7 @@ from stance.paper.sentences import Splitter
 from stance.recipes.settings import BEYOND_THE_PAPER, Settings, check_recipe, recipe_flags
 from stance.runs.recipe import fit_recipe
 from stance.runs.record import RUN, STATE, RunRecord, recorded_splits
-from stance.runs.run import Run, encode_corpus, fit_as_the_paper, is_taken_up
+from stance.runs.run import Run, encode_corpus, fit_as_the_paper, holds_this_run
 from stance.runs.teacher import with_teacher
 from stance.runs.torchrun import IS_STARTED_BY_TORCHRUN, joined
 from stance.settings import SAMPLE_PRESET, Options, overridden, spelled
@@ -27,30 +26,35 @@ from stance.tables.named_sets import NOTICE
 def train(given: Options) -> Result:
     out, hardware = model_path(given.get("out", "ckpt")), choose_hardware(overridden(Settings(), given))
     with ExitStack() as held:
-        hardware = held.enter_context(joined(hardware)) if IS_STARTED_BY_TORCHRUN else hardware
-        first = hardware.ranks.first  # under torchrun, one process reads the data and writes the folder
-        job = first(lambda: held.enter_context(claimed(out / RUN, RunRecord, given.get("overwrite", False))))
-        run = first(partial(open_run, job, given, hardware))
+        if IS_STARTED_BY_TORCHRUN:
+            hardware = held.enter_context(joined(hardware))
+        on_first = hardware.ranks.on_first  # of several processes, one reads the data and writes the folder
+        folder = claimed(out / RUN, RunRecord, given.get("overwrite", False))  # locked until training ends
+        job = on_first(lambda: held.enter_context(folder))
+        run = on_first(lambda: open_run(job, given, hardware))
         if run:
             run = replace(run, hardware=hardware)
-            (fit_recipe if goes_beyond_the_paper(run.settings) else fit_as_the_paper)(run)
-        record = first(lambda: run.record if run else job.earlier)
+            if goes_beyond_the_paper(run.settings):
+                fit_recipe(run)
+            else:
+                fit_as_the_paper(run)
+        record = on_first(lambda: run.record if run else job.earlier)
     return Result(out, lambda: what_it_holds(record, out))
 
 
 def open_run(job: Job, given: Options, hardware: Hardware) -> Run | None:
     """None where the folder holds this very run, finished."""
-    settings, preset, corpus = read_work(job, given, sheets_recipe="quick")
+    settings, preset, corpus = settings_and_corpus(job, given, sheets_recipe="quick")
     if settings.break_ties and settings.approach != "baseline":
         warn("--break-ties does nothing without --approach baseline")
     if not settings.chunk and given.keys() & {"overlap", "chunk_size"}:
         warn("--overlap and --chunk-size do nothing in training without --chunk")
     learns_all = not settings.fine_tune and not settings.fold and bool(settings.cross_fit or corpus.is_sheet)
     splits = splits_for(settings, corpus, learns_all)
-    if is_taken_up(job, settings, corpus):
+    if holds_this_run(job, settings, corpus):
         if job.earlier["finished"]:
             (job.folder / STATE).unlink(missing_ok=True)  # where a kill came just before this, the last act of a run
-            note(f"the run in {job.folder} is finished already")
+            note(f"the run in {job.folder} is finished already. To train it again, give another --out")
             return None
         splits = recorded_splits(job.earlier, corpus) if settings.fine_tune else splits
     if "data" in given and "recipe" not in given and not goes_beyond_the_paper(settings):
@@ -59,11 +63,13 @@ def open_run(job: Job, given: Options, hardware: Hardware) -> Run | None:
     return Run(job, settings, preset, corpus, splits, encode_corpus(corpus, settings, splitter, job.earlier), hardware)
 
 
-def read_work(job: Job, given: Options, sheets_recipe: str = "paper") -> tuple[Settings, Options, Corpus]:
+def settings_and_corpus(job: Job, given: Options, sheets_recipe: str = "paper") -> tuple[Settings, Options, Corpus]:
     """The paper's defaults, under the sample's preset, under a recipe, under the options. And the documents."""
     corpus = load_corpus(overridden(Settings(), given))
     begun = job.earlier["settings"].get("recipe", "paper") if job.earlier and not job.overwrite else None
-    name = given.get("recipe") or (corpus.is_sheet and "approach" not in given and (begun or sheets_recipe)) or "paper"
+    name = given.get("recipe", "paper")
+    if corpus.is_sheet and not given.keys() & {"recipe", "approach"}:  # a sample that `draw` made has few labels
+        name = begun or sheets_recipe
     preset = {} if name == "paper" else recipe_flags(name, given, job.earlier["preset"] if begun == name else {})
     sample = (
         {} if "data" in given else {key: value for key, value in SAMPLE_PRESET.items() if key not in {*given, *preset}}

@@ -1,7 +1,7 @@
 """The paper's section 3 in one function: from documents with votes to a checkpoint and a row of Table 1.
 
-`train.py` makes these same calls, in runs/run.py, where it also saves and resumes. A test holds the two to the same
-weights.
+`train.py` makes the same calls up to the checkpoint, in runs/run.py, where it also saves and resumes. `eval.py` does
+the rest, in prediction/evaluation.py. A test holds the two ways to the same weights.
 """
 
 from pathlib import Path

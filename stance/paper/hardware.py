@@ -30,7 +30,7 @@ class Ranks:
         """Every process's value."""
         return [own]
 
-    def first(self, work: Callable[[], T]) -> T:
+    def on_first(self, work: Callable[[], T]) -> T:
         """The first process does the work and hands on its result, so machines need no disk in common."""
         return work()
 

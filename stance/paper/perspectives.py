@@ -7,7 +7,8 @@ A target is a row of vote counts. For the votes pro, pro, neutral and the labels
     soft       (0, 1, 2)                          multi's three examples in one forward pass
     disputed   as multi where the top votes tie, else as baseline (the paper's future work)
 
-To add an approach, give it a branch in `targets`, and its name to `Approach` in settings.py.
+To add an approach, give it a branch in `targets`, and its name to `Approach` in settings.py. A run is known by its
+settings, not by this code: after changing a branch, train into another --out.
 """
 
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from stance.settings import Method
 
 
 def targets(document: Document, labels: list[str], method: Method) -> list[np.ndarray]:
-    """The model sees the document once for each of these (K,) rows."""
+    """The model sees the document once for each of these (K,) rows. A row adds up to the votes that it stands for."""
 
     def counts(*votes: Vote) -> np.ndarray:
         row = np.zeros(len(labels), dtype=np.float32)
@@ -35,6 +36,7 @@ def targets(document: Document, labels: list[str], method: Method) -> list[np.nd
         return [counts(*document.votes)]
     if method.approach == "multi" or (method.approach == "disputed" and majority is None):
         return [counts(vote) for vote in sorted(document.votes)]
+    assert method.approach in ("baseline", "disputed"), f"{method.approach} has no branch here"
     if majority is None and method.break_ties:  # by a hash, which favours no label
         majority = min(document.top_labels, key=lambda label: digest(method.seed, document.id, label))
     return [] if majority is None else [counts(Vote(majority))]
@@ -76,5 +78,7 @@ def make_plan(splits: Splits, passages: Passages, labels: list[str], method: Met
             validation.append((passages[document.id], np.sum(own, axis=0)))
     if not examples or not validation:
         split = "validation" if examples else "training"
-        raise InputError(f"the votes tie on every {split} document, so the baseline has none. Give --break-ties")
+        raise InputError(
+            f"{method.approach} leaves no {split} document. If the votes tie on every one, give --break-ties"
+        )
     return Plan(method, examples, validation)

@@ -177,8 +177,8 @@ def write_labelled(labeller: Labeller, out: Path, options: Options, ranks: Ranks
     if len(set(ranks.gather(labeller.fingerprint))) > 1:
         raise InputError("the processes read different rows. Give every machine the same input")
     with ExitStack() as held:
-        job = ranks.first(lambda: held.enter_context(file.held(options.get("overwrite", False))))
-        written = ranks.first(lambda: file.begin(job, task_of(labeller, options), splitter.name))
+        job = ranks.on_first(lambda: held.enter_context(file.held(options.get("overwrite", False))))
+        written = ranks.on_first(lambda: file.begin(job, task_of(labeller, options), splitter.name))
         if written.get("lacks_seen"):
             labeller.keep_first_columns()
             file.columns = labeller.columns
@@ -198,10 +198,10 @@ def write_labelled(labeller: Labeller, out: Path, options: Options, ranks: Ranks
                 waiting += labelled
                 if any(ranks.gather(time.monotonic() - synced >= SYNC_EVERY_SECONDS)):
                     written["splitter"] = splitter.name
-                    ranks.first(partial(file.append, waiting, written))
+                    ranks.on_first(partial(file.append, waiting, written))
                     waiting, synced = [], time.monotonic()
-        ranks.first(partial(file.append, waiting, written))
-        ranks.first(partial(file.finish, written, labeller.predictor.record))
+        ranks.on_first(partial(file.append, waiting, written))
+        ranks.on_first(partial(file.finish, written, labeller.predictor.record))
     labeller.warn_of_cut(written["cut"])
 
 

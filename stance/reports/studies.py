@@ -111,7 +111,7 @@ def top_finding(best: Seeds, systems: dict[str, Seeds], references: Mapping[str,
     first, f1 = best[0], mean_of(best, "f1")
     if f1 is None:
         return "The votes tie on every document, so there is no F1."
-    line = f"{PurePath(first['model']).name} trained on {TRAINED_ON[first['approach']]}"
+    line = f"{PurePath(first['model']).name} trained on {trained_on(first['approach'])}"
     line += ", reading in chunks," if first["chunk"] else ""
     equals = sum(mean_of(seeds, "f1") == f1 for seeds in systems.values())
     line += " has" if len(systems) == 1 else " scored highest:" if equals == 1 else " tied for the highest score:"
@@ -134,7 +134,11 @@ def question_of(row: Comparison) -> str:
         return "Against cutting, reading in chunks"
     if row["a"] == "baseline-matched":
         return "Against the paper's baseline, breaking its ties and matching the others' steps"
-    return f"Against {TRAINED_ON[row['b']]}, training on {TRAINED_ON[row['a']]}"
+    return f"Against {trained_on(row['b'])}, training on {trained_on(row['a'])}"
+
+
+def trained_on(approach: str) -> str:
+    return TRAINED_ON.get(approach, f"the targets of {approach}")
 
 
 def sides_of(row: Mapping[str, Any]) -> list[str]:
@@ -198,8 +202,8 @@ def confidence_finding(seeds: Seeds) -> str | None:
         return None
     is_clear = all((seed["intervals"]["entropy_correlation"] or [0])[0] > 0 for seed in seeds)
     return (
-        f"The model ({name_of(seeds[0])}) is {'' if is_clear else 'not clearly '}less sure where annotators disagree: its "
-        f"entropy correlates with theirs at {correlation:.2f}."
+        f"The model ({name_of(seeds[0])}) is {'' if is_clear else 'not clearly '}less sure where annotators disagree: "
+        f"its entropy correlates with theirs at {correlation:.2f}."
     )
 
 

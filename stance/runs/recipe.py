@@ -59,7 +59,7 @@ class Fitted(NamedTuple):
 def fit_recipe(run: Run) -> None:
     settings, ranks, kept = run.settings, run.hardware.ranks, None
     plan = plan_for(run, machine_weight=0) if settings.fine_tune else None
-    model = run.base_model(0 if settings.fit_head else settings.seed)  # it draws a pooler, where the file has none
+    model = run.load_base(0 if settings.fit_head else settings.seed)  # it draws a pooler, where the file has none
     run.begin(model, plan)
 
     frozen = start = None
@@ -71,13 +71,13 @@ def fit_recipe(run: Run) -> None:
             kept = LowerHalf()
         with run.explaining_divergence("another --model"):
             features = read_features(model, passages, run.hardware, settings.words, kept)
-        frozen = ranks.first(partial(frozen_fit, run, features, model.classifier.in_features))
+        frozen = ranks.on_first(partial(frozen_fit, run, features, model.classifier.in_features))
         note(show_epoch(frozen.line))
-        start = ranks.first(partial(starting_head, run, features, model.classifier.in_features)) if plan else None
+        start = ranks.on_first(partial(starting_head, run, features, model.classifier.in_features)) if plan else None
         del features
 
     log = fine_tune_with_machines(run, model, start, kept) if plan else []
-    ranks.first(partial(conclude, run, model, frozen, log))
+    ranks.on_first(partial(conclude, run, model, frozen, log))
 
 
 def learnt(run: Run) -> list[Document]:
@@ -198,7 +198,7 @@ def fine_tune_with_machines(
         if number > resumed:
             if state.best.get("machine_weight", 0) < weights[number - 1]:  # a little did harm, as more would
                 break
-            state = replace(starting_state(run.base_model(0 if start else settings.seed)), log=state.log)
+            state = replace(starting_state(run.load_base(0 if start else settings.seed)), log=state.log)
         pool = logit_mean if settings.pool_logits else weighted_mean
         run.fine_tune(state, plan_for(run, weight), pool, **({"machine_weight": weight} if weights[1:] else {}))
     return state.log
@@ -244,7 +244,7 @@ def conclude(run: Run, model: Encoder, frozen: Fitted | None, log: list[dict[str
     fitted = min(fits, key=lambda own: own.loss)
     head = without_inherited(fitted.head, learnt(run) + taught(run), run.encoded.inherited)
     if fitted is frozen:
-        model = run.base_model(0) if log else model
+        model = run.load_base(0) if log else model
         set_classifier(model, head)
         save_weights(model, folder)
     if run.settings.fit_head or run.settings.words:

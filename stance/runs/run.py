@@ -24,7 +24,7 @@ from stance.encoders.shortcuts import state_with_used_words
 from stance.files import read_json, replacing, sha256_of, write_text
 from stance.jobs import Job
 from stance.paper.bert import Encoder
-from stance.paper.documents import Splits
+from stance.paper.documents import Document, Splits
 from stance.paper.hardware import Hardware
 from stance.paper.loop import Pool, State, fine_tune, initial_state, validation_steps
 from stance.paper.passages import Passages, Tokenizer, encode_documents, weighted_mean
@@ -59,7 +59,7 @@ TRAINING = threading.RLock()  # dropout draws from the process's one generator, 
 
 def fit_as_the_paper(run: "Run") -> None:
     plan = make_plan(run.splits, run.passages, run.corpus.labels, run.settings)
-    model = run.base_model(run.settings.seed)
+    model = run.load_base(run.settings.seed)
     run.begin(model, plan)
     state, _ = run.restored(run.initial_state(model))
     run.fine_tune(state, plan)
@@ -86,7 +86,7 @@ class Encoded:
 def encode_corpus(corpus: Corpus, settings: Settings, splitter: Splitter, earlier: Any = None) -> Encoded:
     """`earlier` is the record of work that this adds to. A model from the hub is taken at the commit that it has."""
     base = model_folder(settings.model, earlier and earlier["base_model"]["commit"])
-    if settings.max_length > (most := build_encoder(base, 2, KINDS).max_length):
+    if settings.max_length > (most := build_encoder(base, labels=2, kinds=KINDS).max_length):
         raise InputError(f"--max-length {settings.max_length} is over the {most} tokens that {settings.model} reads")
     documents = list({document.id: document for document in corpus.documents + corpus.taught}.values())
     passages = encode_documents(
@@ -118,8 +118,8 @@ def base_differences(model: str, earlier: BaseModel) -> list[str]:
     return [f"--model {model} has changed since, in {' and '.join(changed)}"] if changed else []
 
 
-def is_taken_up(job: Job, settings: Settings, corpus: Corpus) -> bool:
-    """Whether the folder holds this very run, whole."""
+def holds_this_run(job: Job, settings: Settings, corpus: Corpus) -> bool:
+    """Whether the folder holds this very run, whole. Any other run there is refused, unless it may be overwritten."""
     if is_local(settings.model) and job.folder.samefile(settings.model):
         raise InputError(f"--out {job.folder} is the --model that training starts from. Give another folder")
     return bool(job.earlier) and job.goes_on(
@@ -149,7 +149,7 @@ class Run:
     def base(self) -> Path:
         return model_folder(self.settings.model, self.encoded.base_model["commit"])
 
-    def base_model(self, seed: int) -> Encoder:
+    def load_base(self, seed: int) -> Encoder:
         return load_encoder(self.base, len(self.corpus.labels), seed, KINDS).to(self.hardware.device)
 
     def initial_state(self, model: Encoder) -> State:
@@ -159,12 +159,8 @@ class Run:
 
     def begin(self, model: Encoder, plan: Plan | None) -> None:
         settings, hardware, job = self.settings, self.hardware, self.job
-        # A text that may have lost characters stands for all that have its mark. The others get exact marks too.
-        rough, exact = set(self.encoded.inherited), dict[str, set[str]]()
-        for document in self.splits["train"] + self.splits["val"] or self.splits["test"]:
-            exact.setdefault(mark := text_mark(document.text), set()).add(exact_mark(document.text))
-            if not is_intact(document.text):
-                rough.add(mark)
+        learnt = self.splits["train"] + self.splits["val"] or self.splits["test"]
+        seen, seen_exactly = marks_of(learnt, self.encoded.inherited)
         self.record = RunRecord(
             **work_record(settings, self.preset, self.corpus, self.splits, self.encoded.splitter),
             finished=False,
@@ -178,8 +174,8 @@ class Run:
             text_first=settings.text_first,
             temperature=1.0,
             head_files=[],
-            seen=sorted({*rough, *exact}),
-            seen_exactly={mark: sorted(exact[mark]) for mark in sorted(exact.keys() - rough)},
+            seen=seen,
+            seen_exactly=seen_exactly,
             learnt=[],
         )
         if self.corpus.is_sheet:
@@ -196,13 +192,13 @@ class Run:
                 (job.folder / name).unlink(missing_ok=True)
             save_description(model, self.base, self.corpus.labels, settings.max_length, job.folder)
 
-        hardware.ranks.first(write)
+        hardware.ranks.on_first(write)
         work = f"{len(plan.examples):,} examples, {self.record['steps']:,} steps" if plan else "no steps"
         note(f"{settings.approach} on {settings.model}: {work}, {hardware.device.type} in {hardware.precision}")
 
     def restored(self, state: State) -> tuple[State, dict[str, float]]:
         """As it was last saved, and the tags that it was saved with."""
-        tensors, progress = self.hardware.ranks.first(partial(read_state, self.job.folder))
+        tensors, progress = self.hardware.ranks.on_first(partial(read_state, self.job.folder))
         if not tensors:
             return state, {}
         weights, moments = {}, dict[int, dict[str, torch.Tensor]]()
@@ -217,7 +213,7 @@ class Run:
         if progress["scaler"]:  # empty where the run so far had no loss scaling
             state.scaler.load_state_dict(progress["scaler"])
         state.step, state.losses, state.log = progress["step"], progress["losses"], progress["log"]
-        self.hardware.ranks.first(partial(publish, state, self.job.folder))
+        self.hardware.ranks.on_first(partial(save_best_and_log, state, self.job.folder))
         note(f"resuming after step {state.step}")
         return state, progress["tags"]
 
@@ -249,10 +245,10 @@ class Run:
                 wishes = ranks.gather((bool(signals), time.time() - saved_at > SAVE_EVERY_SECONDS))
                 is_stopping, is_due = map(any, zip(*wishes, strict=True))
                 if is_stopping or is_due or state.just_validated:
-                    ranks.first(partial(save_state, state, tags, self.job.folder, with_optimizer=state.step < steps))
+                    ranks.on_first(partial(save_state, state, tags, self.job.folder, with_optimizer=state.step < steps))
                     saved_at = time.time()
                 if is_stopping:
-                    ranks.first(partial(note, f"\nsaved after step {state.step}; the same command resumes"))
+                    ranks.on_first(partial(note, f"\nsaved after step {state.step}; the same command resumes"))
                     raise Stopped(max(signals, default=signal.SIGTERM))
         state.optimizer.state.clear()  # the best epoch's weights may be opened next, and can have this memory
 
@@ -272,6 +268,18 @@ class Run:
             (self.job.folder / STATE).unlink(missing_ok=True)
 
 
+def marks_of(learnt: list[Document], inherited: set[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """Hashes by which `eval` and `label` will know the texts that the model has learnt.
+
+    A rough one outlasts a spreadsheet's damage. Where no text under it shows damage, exact ones tell those apart.
+    """
+    exact: dict[str, set[str]] = {}
+    for document in learnt:
+        exact.setdefault(text_mark(document.text), set()).add(exact_mark(document.text))
+    rough = inherited | {text_mark(document.text) for document in learnt if not is_intact(document.text)}
+    return sorted({*rough, *exact}), {mark: sorted(exact[mark]) for mark in sorted(exact.keys() - rough)}
+
+
 def show_epoch(line: dict[str, float]) -> str:
     machines = f"  a machine's vote weighs {line['machine_weight']:.2g}" if "machine_weight" in line else ""
     return "epoch {epoch}  step {step}  train loss {train_loss:.4f}  val loss {val_loss:.4f}".format(**line) + machines
@@ -285,10 +293,10 @@ def save_state(state: State, tags: dict[str, float], folder: Path, with_optimize
     progress = {"step": state.step, "losses": state.losses, "log": state.log, "tags": tags}
     with replacing(folder / STATE) as scratch:
         save_file(tensors, scratch, {"progress": json.dumps(progress | {"scaler": state.scaler.state_dict()})})
-    publish(state, folder)
+    save_best_and_log(state, folder)
 
 
-def publish(state: State, folder: Path) -> None:
+def save_best_and_log(state: State, folder: Path) -> None:
     if state.just_validated:
         if state.best is state.log[-1]:
             save_weights(state.model, folder)

@@ -28,7 +28,7 @@ class Group(Ranks):
         dist.all_gather_object(values, own)
         return values
 
-    def first(self, work: Callable[[], T]) -> T:
+    def on_first(self, work: Callable[[], T]) -> T:
         box: list[Any] = [None]
         if self.rank == 0:
             try:

@@ -43,7 +43,7 @@ from stance.runs.record import (
     versions,
     work_record,
 )
-from stance.runs.run import RUN_FILES, Encoded, Run, base_differences, encode_corpus, is_taken_up, write_log
+from stance.runs.run import RUN_FILES, Encoded, Run, base_differences, encode_corpus, holds_this_run, write_log
 from stance.settings import MODELS, Options
 from stance.studies.comparisons import Trial
 from stance.studies.grid import MATCHED, VARYING, GridRun, most_demanding
@@ -228,7 +228,7 @@ class Runner:
         if not run.job.path.exists():
             drop_run(run.job.folder)
         with claimed(run.job.path, RunRecord, overwrite=True) as job:
-            if not (is_taken_up(job, run.settings, self.corpus) and job.earlier["finished"]):
+            if not (holds_this_run(job, run.settings, self.corpus) and job.earlier["finished"]):
                 fit_recipe(replace(run, job=job))
         compute = {name: getattr(self.shared, name) for name in ("device", "precision", "micro_batch_tokens")}
         predictor = replace(open_predictor(Load(job.folder, **compute)), splitter=self.splitter)
@@ -238,7 +238,7 @@ class Runner:
     def frozen(self, run: Run) -> tuple[Head, dict[str, Any], int, dict[str, Prediction]]:
         """The encoder reads each document once, and every fold and approach fits a head to that."""
         if self.features is None:
-            model = run.base_model(0)
+            model = run.load_base(0)
             self.features = (
                 read_features(model, run.passages, self.hardware, run.settings.words),
                 model.classifier.in_features,

@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import stance
+from benchmarks.head import coverage
 from stance.paper.bert import Bert
 from stance.paper.downloads import MODEL_FILES
 from stance.paper.pretrained import model_folder
@@ -78,6 +79,11 @@ def test_what_a_teacher_has_learnt_is_seen_though_the_student_left_it_out(model,
 def test_a_document_that_the_baseline_drops_is_predicted_and_not_seen(model):
     found = stance.evaluate(stance.train(tiny_rows(), model=model, approach="baseline", **OPTIONS), tiny_rows(), "test")
     assert (found["documents"], found["ties"], found["seen"]) == (40, 4, 0)
+
+
+def test_intervals_hold_from_a_sheet_to_shares_with_a_useless_encoder_and_retweets(tmp_path):
+    held, worth = coverage(20, retweets=True, telling=True, folder=tmp_path / "model")
+    assert held >= 0.92 and worth > 1.2
 
 
 def with_shuffled_ids(base, folder):
