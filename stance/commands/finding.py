@@ -39,11 +39,10 @@ def draw(given: Options) -> Result:
     sheet = draw_sheet(sheets, flags, asked["--by"], unique(map(as_label, flags.labels or [])))
     if page:
         write_text(page, coding_page(sheet, codebook))
-        note(f"wrote {page}. Send it to each coder, and put the files that they save in one folder")
+        note(f"wrote {page}, which can take the sheet's place. Send it to each coder, and keep their files in a folder")
     if out:
         write_rows(out, list(sheet[0]), sheet)
-        how = "" if page else ". From the top down, put a label under vote1 in each"
-        note(f"wrote {len(sheet):,} random rows to {out}{how}")
+        note(f"wrote {len(sheet):,} random rows to {out}. From the top down, put a label under vote1 in each")
     return Result(sheet, lambda: f"{out} holds {len(sheet):,} rows to check.")
 
 

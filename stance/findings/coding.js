@@ -163,9 +163,9 @@ const unguarded = (text) => (text.startsWith("'") && FORMULA.test(text) ? text.s
 const csvLine = (cells) => cells.map((cell) => `"${guarded(cell).replaceAll('"', '""')}"`).join(",") + "\r\n";
 
 function save() {
-  const records = rows.map(({ row, query, text, ...drawing }, at) => {
+  const records = rows.map(({ row, query, text, choose_from, drawn_by, frame }, at) => {
     const { vote = "", note = "", time = "" } = answers[at];
-    return { row, query, text, vote1: vote, coder, note, voted_at: time, ...drawing };
+    return { row, query, text, vote1: vote, coder, note, voted_at: time, choose_from, drawn_by, frame };
   });
   const lines = [Object.keys(records[0]), ...records.map(Object.values)].map(csvLine);
   const link = document.createElement("a");

@@ -202,8 +202,8 @@ def confidence_finding(seeds: Seeds) -> str | None:
         return None
     is_clear = all((seed["intervals"]["entropy_correlation"] or [0])[0] > 0 for seed in seeds)
     return (
-        f"The model ({name_of(seeds[0])}) is {'' if is_clear else 'not clearly '}less sure where annotators disagree: "
-        f"its entropy correlates with theirs at {correlation:.2f}."
+        f"The model ({name_of(seeds[0])}) is {'' if is_clear else 'not clearly '}less sure where annotators "
+        f"disagree: its entropy correlates with theirs at {correlation:.2f}."
     )
 
 

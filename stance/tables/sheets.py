@@ -206,11 +206,10 @@ def merge_saves(tables: list[Table]) -> None:
                     f"which is the later. Give one of the files or, if it is another person's, change its {CODER}"
                 )
         for answer in answers:
-            cells = {"vote1": latest.vote1, NOTE: latest.note, VOTED_AT: latest.voted_at}
-            for name, cell in cells.items():
+            kept = (latest.vote1, latest.note, latest.voted_at) if answer is answers[0] else ("", "", "")
+            for name, cell in zip((CODER, "vote1", NOTE, VOTED_AT), (coder, *kept), strict=True):
                 for column in called(answer.table, name):
-                    answer.line.cells[column] = cell if answer is answers[0] else ""
-            answer.line.cells[called(answer.table, CODER)[0]] = coder
+                    answer.line.cells[column] = cell
     if repeated:
         note(f"there are several saves by {listed(sorted(repeated))}. A row counts once, with the latest vote")
 
@@ -238,13 +237,12 @@ def each_vote_once(tables: list[Table], settings: Reading) -> list[Table]:
     coders_of = Counter(coder[:2] for coder in votes)
     names = {coder: tables[coder[0]].header[coder[2]] for coder in votes}
 
-    def is_signed(coder: tuple[int, int, int]) -> bool:
-        """Whether the coding page has said whose votes these are."""
-        return names[coder] == "vote1" and is_saved(tables[coder[0]])
+    # The coding page has said whose votes these are.
+    signed = {coder for coder in votes if names[coder] == "vote1" and is_saved(tables[coder[0]])}
 
     def is_copy(coder: tuple[int, int, int], original: tuple[int, int, int]) -> bool:
         """Two people's own sheets may agree on many rows. A sheet with several coders' votes was put together."""
-        if is_signed(coder) and is_signed(original):
+        if {coder, original} <= signed:
             return False
         if coder[:2] == original[:2] or coders_of[coder[:2]] + coders_of[original[:2]] == 2:
             return coder[:2] != original[:2] and votes[coder] == votes[original]

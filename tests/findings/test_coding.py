@@ -212,4 +212,5 @@ def test_a_labelled_corpus_gives_the_page_its_labels_and_none_of_its_predictions
     page = Path("coding.html").read_text(encoding="utf-8")
     data = json.loads(page.partition('type="application/json">')[2].partition("</script>")[0])
     assert data["labels"] == ["against", "neutral", "pro"]
-    assert list(data["rows"][0]) == ["row", "query", "text", "choose_from", "drawn_by", "frame"]
+    columns = ["row", "query", "text", "choose_from", "drawn_by", "frame"]
+    assert [key for key, cell in data["rows"][0].items() if cell] == columns
