@@ -25,7 +25,7 @@ class Column:
         return Column(self.codes[rows], self.values)
 
     @property
-    def on_first(self) -> str:
+    def first(self) -> str:
         return self.values[self.codes[0]]
 
     def each(self, value_of: Callable[[str], object]) -> np.ndarray:
