@@ -11,6 +11,8 @@ from stance.recipes.settings import Recipe, Settings
 from stance.settings import AnyPath, Approach, Compute, Data, Dataset, Flags, Layout, Names, Reading, Voting, flag
 
 Checkpoint = Any  # a folder, or a Classifier
+Precision = Literal["auto", "int8", "bf16", "fp16", "fp32"]  # training has no int8
+PRECISION = "number format of the matrix products; int8 is for a CPU"
 CHECKPOINT = "the folder that train wrote"
 REPORT = "write a report that opens in a browser"
 JOIN = "add this table's columns, by the one column that both have"
@@ -44,6 +46,7 @@ class Predicting(Command, Compute):
     chunk: bool | None = flag(None, "read long texts in chunks, or cut them (default: as in training; label chunks)")
     splitter: Literal["auto", "stanza", "rules"] | None = flag(None, "what finds sentences (default: training's)")
     pool: Literal["mean", "vote"] = flag("mean", "how chunks decide the label")
+    precision: Precision = flag("auto", PRECISION)  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -230,7 +233,7 @@ class Load(Predicting):
 
     path: AnyPath = argument(CHECKPOINT, "checkpoint")
     _: KW_ONLY
-    precision: Literal["auto", "bf16", "fp16", "fp32"] = flag("fp32", "number format of the matrix products")
+    precision: Precision = flag("fp32", PRECISION)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -47,9 +47,11 @@ class Deberta(Encoder):
         longest = batch.groups.longest
         buckets = self.bucket_of(torch.arange(1 - longest, longest))  # of each distance
         near, position = slice(int(buckets[0]), int(buckets[-1]) + 1), torch.arange(longest, device=x.device)
-        rows = (buckets - near.start).to(x.device)[position[:, None] - position + longest - 1]  # (L, L)
+        buckets -= near.start
+        rows = buckets.to(x.device)[position[:, None] - position + longest - 1]  # (L, L)
         for layer in layers:
-            x = layer(x, batch, layer is self.layers[-1], partial(disentangled, self.project(layer, near), rows))
+            attention = partial(disentangled, self.project(layer, near), buckets, rows)
+            x = layer(x, batch, layer is self.layers[-1], attention)
         return x
 
     def pool(self, x: Tensor, batch: Packed) -> Tensor:
@@ -74,7 +76,7 @@ class Deberta(Encoder):
 
 
 def disentangled(
-    distances: Tensor, rows: Tensor, q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float
+    distances: Tensor, buckets: Tensor, rows: Tensor, q: Tensor, k: Tensor, v: Tensor, batch: Packed, rate: float
 ) -> Tensor:
     """Attention with score_ij = (q_i . k_j + q_i . K_d + k_j . Q_d) / sqrt(3 D), where d = rows[i, j]."""
     root = math.sqrt(3 * q.shape[-1])
@@ -83,8 +85,12 @@ def disentangled(
 
     def attend(q: Tensor, k: Tensor, v: Tensor, allowed: Tensor | None) -> Tensor:
         """Each is (B, H, L, D); q may have the first token alone."""
-        own = rows[: q.shape[-2], : k.shape[-2]].expand(*q.shape[:-1], -1)  # (B, H, L, L)
-        scores = (q @ far_k.mT).gather(-1, own).add_(q @ k.mT).add_((far_q @ k.mT).gather(-2, own))
+        queries, keys = q.shape[-2], k.shape[-2]
+        near = slice(int(buckets[len(rows) - keys]), int(buckets[len(rows) + queries - 2]) + 1)  # this group's
+        own = (rows[:queries, :keys] - near.start).expand(*q.shape[:-1], -1)  # (B, H, L, L)
+        by_query = torch.einsum("bhld,hrd->bhlr", q, far_k[:, near])  # @ would copy the distances for each sequence
+        by_key = torch.einsum("bhld,hrd->bhrl", k, far_q[:, near])
+        scores = by_query.gather(-1, own).add_(q @ k.mT).add_(by_key.gather(-2, own))
         return dropout(masked(scores, allowed).softmax(-1)) @ v
 
     return batch.groups.attend(attend, q / root, k, v)

@@ -31,8 +31,7 @@ class Packed:
         tokens = np.stack([ids, positions, segments], dtype=np.int64)
 
         # Where each new shape costs a compilation, T is rounded up with copies of the last token. Nothing reads them.
-        self.has_few_shapes = compiles_each_shape(device)
-        if self.has_few_shapes:
+        if compiles_each_shape(device, in_attention=False):
             tokens = np.pad(tokens, [(0, 0), (0, -len(ids) % (32 if len(ids) <= 512 else 64))], mode="edge")
         self.ids, self.positions, self.segments = to_device(tokens, device)  # each (T,)
         # (B + 1,) sequence b is tokens bounds[b]:bounds[b + 1]
@@ -110,24 +109,24 @@ class Padding:
         rows = np.concatenate(rows_of_groups, axis=None)  # the row in each padded place
         places = np.zeros(size, dtype=np.int64)  # each row's first place
         places[: lengths.sum()] = np.unique(rows, return_index=True)[1]
-        self.is_needed = not np.array_equal(rows, np.arange(size))
         self.rows, self.places = to_device(rows, device), to_device(places, device)
 
     def padded(self, x: Tensor) -> list[Tensor]:
-        x = x.index_select(0, self.rows) if self.is_needed else x
+        x = x.index_select(0, self.rows)
         parts = x.split([count * length for count, length in self.shapes]) if len(self.shapes) > 1 else [x]
         return [part.unflatten(0, shape).transpose(1, 2) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def unpadded(self, results: list[Tensor]) -> Tensor:
         parts = [result.transpose(1, 2).flatten(0, 1) for result in results]
         x = torch.cat(parts) if len(parts) > 1 else parts[0]
-        return x.index_select(0, self.places) if self.is_needed else x
+        return x.index_select(0, self.places)
 
 
 def like_lengths(batch: Packed) -> list[Group]:
     """From the longest down, a group ends where the length has fallen far, or where a CPU has enough to do."""
     lengths, on_cpu = batch.lengths, batch.device.type == "cpu"
-    short = SHORT // 4 if on_cpu and not batch.has_few_shapes else SHORT  # a plain CPU pays for each padded score
+    compiles = compiles_each_shape(batch.device, in_attention=True)
+    short = SHORT // 4 if on_cpu and not compiles else SHORT  # a plain CPU pays for each padded score
 
     def joins(sequence: int, members: list[int]) -> bool:
         longest = lengths[members[0]]
@@ -136,7 +135,7 @@ def like_lengths(batch: Packed) -> list[Group]:
 
     def group_of(members: list[int]) -> Group:
         members, length = sorted(members), lengths[members[0]]
-        if batch.has_few_shapes and (length <= 2 * SHORT or not on_cpu):  # a long one outweighs its compiling
+        if compiles and (length <= 2 * SHORT or not on_cpu):  # a long one outweighs its compiling
             length += -length % (8 if length <= SHORT else 32)
             members += members[:1] * (-len(members) % 4 if len(members) > 2 else 0)
         return members, length

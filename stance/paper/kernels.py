@@ -55,10 +55,10 @@ def keep_mask(x: Tensor, rate: float) -> Tensor:
     return keep.view(torch.uint8)  # faster to multiply by than bool
 
 
-def compiles_each_shape(device: torch.device) -> bool:
-    """oneDNN, which has a CPU's 16-bit products, compiles a kernel for each new shape. MPS keeps a graph for each."""
+def compiles_each_shape(device: torch.device, in_attention: bool) -> bool:
+    """oneDNN compiles a kernel for each new shape, but has attention only in 16 bits. MPS keeps a graph for each."""
     if device.type == "cpu":
-        return PREFERS_ONEDNN or torch.is_autocast_enabled("cpu")
+        return (PREFERS_ONEDNN and not in_attention) or torch.is_autocast_enabled("cpu")
     return device.type == "mps"
 
 

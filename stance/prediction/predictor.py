@@ -13,6 +13,7 @@ from safetensors.numpy import load_file
 
 from stance.commands.flags import Load
 from stance.console import InputError, listed, warn
+from stance.encoders.int8 import quantised
 from stance.encoders.kinds import KINDS
 from stance.encoders.prepared import prepared
 from stance.encoders.shortcuts import features_of
@@ -127,7 +128,7 @@ class Predictor:
         if hardware.device != self.hardware.device:
             model = deepcopy(model).to(hardware.device)
         if model is not self.model or hardware.precision != self.hardware.precision:
-            reader = prepared(model, hardware)
+            reader = reader_of(model, hardware, self.tokenizer)
         pool = options.get("pool", self.pool)
         return replace(
             self, settings=settings, pool=pool, splitter=splitter, hardware=hardware, model=model, reader=reader
@@ -177,6 +178,7 @@ def open_predictor(flags: Load) -> Predictor:
     settings = overridden(recorded_settings(record), {"micro_batch_tokens": None} | options)
     hardware = choose_hardware(settings)
     model = load_encoder(folder, len(record["labels"]), kinds=KINDS).to(hardware.device)
+    tokenizer = tokenizer_of(folder, settings, record)
     return Predictor(
         folder=folder.absolute(),
         record=record,
@@ -184,12 +186,17 @@ def open_predictor(flags: Load) -> Predictor:
         settings=settings,
         pool=flags.pool,
         heads=read_heads(folder, record, model, settings.pool_logits),
-        tokenizer=tokenizer_of(folder, settings, record),
+        tokenizer=tokenizer,
         splitter=Splitter(settings.splitter, settings.language),
         hardware=hardware,
         model=model,
-        reader=prepared(model, hardware),
+        reader=reader_of(model, hardware, tokenizer),
     )
+
+
+def reader_of(model: Encoder, hardware: Hardware, tokenizer: Tokenizer) -> Encoder:
+    reader = prepared(model, hardware)
+    return quantised(reader, tokenizer) if hardware.precision == "int8" else reader
 
 
 def read_heads(folder: Path, record: RunRecord, model: Encoder, pool_logits: bool) -> list[Head]:

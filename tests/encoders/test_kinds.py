@@ -94,7 +94,7 @@ def test_off_the_cpu_every_tensor_is_on_the_device_and_none_is_float64(kind, way
     monkeypatch.setattr(torch.Tensor, "is_mps", way == "mps")
     if way == "mps":
         monkeypatch.delattr(F, "scaled_dot_product_attention")
-    monkeypatch.setattr("stance.paper.attention.compiles_each_shape", lambda device: way == "mps")
+    monkeypatch.setattr("stance.paper.attention.compiles_each_shape", lambda device, in_attention: way == "mps")
     model, counts = load_encoder(tiny_model(tmp_path, kind, positions=300), 3, 0), []
     model.to("meta", torch.float32 if way == "mps" else torch.bfloat16)
     for copies in (2, 20):
