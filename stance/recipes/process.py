@@ -13,7 +13,7 @@ import numpy as np
 
 from stance.numerics import logs_of, softmax
 
-BLOCK = 2_000  # rows in one covariance matrix
+BLOCK = 2_000  # people's rows in one covariance matrix. Half as many are enough to fit the variances
 UNEXPLAINED = 0.3  # a row's noise is this and 1 / votes, times a variance: many votes still leave what no kernel sees
 LEAST_VARIANCE = 1e-4  # votes that can be fitted exactly would leave a matrix that cannot be inverted
 USUAL_VARIANCE, DOUBT = 0.03, 4.0  # a faint prior on each variance: its median, and the spread of its logarithm
@@ -43,6 +43,11 @@ class Rows(NamedTuple):
     def subset(self, rows: np.ndarray) -> "Rows":
         return Rows(*(column[rows] for column in self))
 
+    def kinds(self) -> list[np.ndarray]:
+        """People's rows and machines', where there are any, each in the order of their texts."""
+        order = np.argsort(self.text, kind="stable")
+        return [own for own in (order[~self.is_machine[order]], order[self.is_machine[order]]) if len(own)]
+
     @property
     def y(self) -> np.ndarray:
         return self.counts / self.counts.sum(1, keepdims=True) - 1 / self.counts.shape[1]
@@ -68,11 +73,11 @@ def fit_process(kernels: Sequence[Features], rows: Rows, variances: np.ndarray |
     # A row that is in one block of ten has a tenth of its noise there, or the mean would be held back ten times.
     # Machines keep all theirs: it says how far they can be trusted, and more of their votes do not mend a bias.
     share = np.where(rows.is_machine, 1, np.bincount(np.concatenate(blocks)) / len(blocks))
+    variances = fit_variances(kernels, rows.subset(blocks[0])) if variances is None else variances
     alphas, shifts = np.zeros((2, len(rows.text), labels))
     for block in blocks:
         own = rows.subset(block)
         grams = [kernel.gram(own.document) for kernel in kernels]
-        variances = fit_variances(grams, own) if variances is None else variances
         noise = variances[-2:] @ own.noise * share[block]
         inverse = np.linalg.inv(covariance(grams, variances, noise))
         alpha = inverse @ own.y  # equation 2.27
@@ -85,7 +90,6 @@ def fit_process(kernels: Sequence[Features], rows: Rows, variances: np.ndarray |
             residuals[copies] = np.linalg.solve(inverse[np.ix_(copies, copies)], alpha[copies])
         shifts[block] += (noise[:, None] * alpha - residuals) / len(blocks)
 
-    assert variances is not None
     by_document = np.zeros((rows.document.max() + 1, labels))
     np.add.at(by_document, rows.document, labels * alphas)
     weights = [
@@ -105,18 +109,20 @@ def covariance(grams: list[np.ndarray], variances: np.ndarray, noise: np.ndarray
 
 def blocks_of(rows: Rows) -> list[np.ndarray]:
     """A block has a part of people's texts and a part of machines'. Where people's are few, each block has them all."""
-    kinds = [own for own in (np.flatnonzero(~rows.is_machine), np.flatnonzero(rows.is_machine)) if len(own)]
     parts = []
-    for own in kinds:
+    for own in rows.kinds():
+        # Machines' noise holds for as many rows as it was fitted with. And half the size is a quarter of the work.
+        size = BLOCK // 2 if rows.is_machine[own[0]] or len(own) > 10 * BLOCK else BLOCK
         text = np.unique(rows.text[own], return_inverse=True)[1]
-        count = min(-(-len(own) // BLOCK), text.max() + 1)
+        count = min(-(-len(own) // size), text.max() + 1)
         parts.append([own[text % count == part] for part in range(count)])
     return [np.concatenate([own[number % len(own)] for own in parts]) for number in range(max(map(len, parts)))]
 
 
-def fit_variances(grams: list[np.ndarray], rows: Rows) -> np.ndarray:
+def fit_variances(kernels: Sequence[Features], rows: Rows) -> np.ndarray:
     """They make people's votes likeliest, given machines'. So a machine that is only consistent gains no trust."""
-    of_machines = np.flatnonzero(rows.is_machine)
+    rows = rows.subset(np.concatenate([own[: BLOCK // 2] for own in rows.kinds()]))
+    grams, of_machines = [kernel.gram(rows.document) for kernel in kernels], np.flatnonzero(rows.is_machine)
     machines = [gram[np.ix_(of_machines, of_machines)] for gram in grams], rows.subset(of_machines)
 
     def cost(logs: np.ndarray) -> np.ndarray:
@@ -166,7 +172,7 @@ def minimise(cost: Callable[[np.ndarray], np.ndarray], usual: np.ndarray, doubt:
     value, gradient = with_prior(point)
     for _ in range(100):
         step = -inverse_curvature @ gradient
-        if -step @ gradient < 1e-4:  # what is left to gain
+        if -step @ gradient < 1e-3:  # what is left to gain
             break
         step /= max(1, np.abs(step).max())
         while (trial := with_prior(point + step))[0] > value and np.abs(step).max() > 1e-6:

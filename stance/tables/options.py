@@ -30,7 +30,7 @@ from stance.tables import (
 )
 from stance.tables.columns import NUMBERED, SETTINGS, called, known_names, named, names_of, usual_role, with_fields
 from stance.tables.formats import table_of
-from stance.tables.votes import SEVERAL_CHOICES, TICK, answer_of, ticked
+from stance.tables.votes import SEVERAL_CHOICES, TICK, answer_of, shared_vote, ticked
 from stance.tables.writing import from_cell
 
 if TYPE_CHECKING:
@@ -101,12 +101,11 @@ def set_machines_apart(rows: list[Row], machines: Sequence[str]) -> list[Row]:
 
 def with_machine_votes(corpus: "Corpus", rows: list[Row], settings: Dataset, required: bool) -> "Corpus":
     """Machines' answers -> votes for the labels that people use, on documents of their own. `rows` are its entries'."""
-    answers: dict[str, dict[str, set[str]]] = {}  # a document's id -> a machine -> what it said
+    answers: dict[str, tuple[Vote, ...]] = {}  # by a document's id
     for row, entry in zip(rows, corpus.entries, strict=True):
-        for answer in row.answers:
-            answers.setdefault(entry.document.id, {}).setdefault(answer.voter, set()).add(answer.label)
+        answers[entry.document.id] = answers.get(entry.document.id, ()) + row.answers
     others = dict.fromkeys(settings.machines or [], 0)
-    if required and (lacking := sorted(set(others).difference(*answers.values()))):  # it would pass for a person
+    if required and (lacking := sorted(others.keys() - {own.voter for row in rows for own in row.answers})):
         names = [name for roles in corpus.columns.values() for name in roles.get("votes", []) + roles["unused"]]
         names += sorted({vote.voter for row in rows for vote in row.votes} - {""})
         raise InputError(f"--machines: no answer is by {listed(lacking)}. Give one of {listed(names, width=400)}")
@@ -115,13 +114,13 @@ def with_machine_votes(corpus: "Corpus", rows: list[Row], settings: Dataset, req
     further = [unvoted[id] for id in sorted(unvoted, key=id_order) if fits_training(unvoted[id], settings)]
     renames, taught, examples = label_map(settings.map_labels or []), [], set()
     for document in corpus.documents + further:
-        votes = []
-        for machine, said in answers.get(document.id, {}).items():
-            if len(said) > 1:  # a machine counts once. A hash chooses, as it does for a person
-                said = {min((digest(document.key, machine, label, 1.0), label) for label in said)[1]}
-            label = renames.get(min(said), min(said))
+        votes, said = [], answers[document.id]
+        if len({answer.voter for answer in said}) < len(said):  # a machine counts once. A hash chooses, as for a person
+            said = tuple(sorted(said, key=lambda own: digest(document.key, own.voter, own.label, 1.0), reverse=True))
+        for machine, answer in {own.voter: own.label for own in said}.items():
+            label = renames.get(answer, answer)
             if label in corpus.labels:
-                votes.append(Vote(label, machine))
+                votes.append(shared_vote(label, machine))
             elif label:
                 others[machine] += 1
                 examples.add(label)

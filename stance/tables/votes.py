@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from stance.console import InputError, listed
@@ -24,6 +24,7 @@ VOTE_KINDS = ("choices", "rating", "taxonomy", "number")  # the keys that hold a
 LABEL_KEYS = ("label", "labels", "vote", "answer", "annotation", "stance", "choice", "value")
 PERSON_KEYS = ("annotator", "annotatorid", "worker", "workerid", "rater", "raterid", "coder", "user", "userid")
 UNSUBMITTED = ("draft", "discarded")
+shared_vote = lru_cache(maxsize=4096)(Vote)  # a million votes are then a few objects
 
 
 def decoded(cell: object) -> object:
@@ -64,18 +65,18 @@ def printed_list(inside: str) -> list[str]:
 def ticked(labels: Iterable[object], voter: object = None) -> Vote:
     """One person's vote for any number of labels. With none, its label is empty."""
     ticks = {tick for label in labels for tick in as_label(label).split(TICK)}
-    return Vote(TICK.join(sorted(ticks - {""})), as_shown(voter))
+    return shared_vote(TICK.join(sorted(ticks - {""})), as_shown(voter))
 
 
 def answer_of(machine: str, cell: object) -> Vote:
     """A machine's answer may be anything, as a refusal is."""
-    return Vote(spell(as_shown(cell)[:MAX_LABEL_CHARACTERS]), machine)
+    return shared_vote(spell(as_shown(cell)[:MAX_LABEL_CHARACTERS]), machine)
 
 
 def cell_votes(cell: object, separated: bool) -> list[Vote]:
     """An empty place is a vote with an empty label, so that a list of annotators still lines up."""
     if isinstance(cell, str) and cell.isalnum():  # nearly every cell of a large table
-        return [Vote(as_label(cell))]
+        return [shared_vote(as_label(cell))]
     cell = decoded(cell)
     if isinstance(cell, dict):
         return object_votes(cell)
@@ -124,7 +125,14 @@ def one_vote(value: object, person: object = None) -> Vote:
                 "if these are the labels that were ticked, their field with --count-columns COLUMN.FIELD"
             )
         value = votes[0].label
-    return Vote(as_label(value), as_shown(person))
+    return shared_vote(as_label(value), as_shown(person))
+
+
+def vote_in_column(cell: object, person: str) -> Vote:
+    if isinstance(cell, str) and cell.isalnum():  # nearly every cell of a large table
+        return shared_vote(as_label(cell), person)
+    cell = decoded(cell)
+    return one_vote(cell if isinstance(cell, dict) else as_list(cell, False), person)
 
 
 def labels_in(value: dict[str, Any]) -> list[object]:
@@ -199,8 +207,7 @@ class VoteReader:
             if as_key(signer).casefold() in self.machines:
                 return [answer_of(signer, given[0])]
         if self.settings.columns_are_annotators:
-            given = [cell if isinstance(cell, dict) else as_list(cell, False) for cell in map(decoded, given)]
-            votes = list(map(one_vote, given, self.names))
+            votes = list(map(vote_in_column, given, self.names))
         else:
             votes = [vote for cell in given for vote in cell_votes(cell, self.is_list)]
 
@@ -215,7 +222,7 @@ class VoteReader:
                         f"give {SEVERAL_CHOICES}. If each column counts or marks one label, give them as "
                         "--count-columns. To count the votes without names, give their column to --ignore-columns"
                     )
-                votes = list(map(Vote, (vote.label for vote in votes), people))
+                votes = list(map(shared_vote, (vote.label for vote in votes), people))
         for vote in votes:
             if TICK in vote.label and not choices:
                 raise InputError(f"one vote ticks {listed(vote.label.split(TICK))}. Give {SEVERAL_CHOICES}")

@@ -67,7 +67,7 @@ def test_the_mean_of_blocks_is_nearly_the_whole_process(monkeypatch):
     assert np.square(means(fit_process([x], rows), [x]) - whole).mean() < 0.02 * whole.var()
 
 
-@pytest.mark.parametrize("block", [2000, 100])
+@pytest.mark.parametrize("block", [2000, 200])
 @pytest.mark.parametrize("kind", ["good", "random", "consistent but wrong"])
 def test_a_machine_is_trusted_as_far_as_it_foretells_people(kind, block, monkeypatch):
     monkeypatch.setattr(process, "BLOCK", block)

@@ -25,8 +25,10 @@ def test_the_kernel_is_that_of_scikit_learns_tfidf():
     kinds = [{"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (2, 5), "min_df": 2}]
     x = hstack([TfidfVectorizer(sublinear_tf=True, **kind).fit(texts[:40]).transform(texts) for kind in kinds]).tocsr()
     bags, alpha = Bags(learn_vocabulary(documents[:40], 3), documents), np.random.default_rng(0).normal(size=(200, 3))
-    assert bags.gram(np.arange(200)) == pytest.approx((x @ x.T).toarray(), abs=1e-4)
-    assert bags.times(bags.transposed_times(alpha)) == pytest.approx(x @ (x.T @ alpha), abs=1e-3)
+    assert bags.gram(np.arange(200)) == pytest.approx(
+        (x @ x.T).toarray(), rel=1e-3
+    )  # it holds values in half precision
+    assert bags.times(bags.transposed_times(alpha)) == pytest.approx(x @ (x.T @ alpha), abs=0.01)
 
 
 def test_it_reads_a_script_with_no_spaces_and_lets_the_query_count():
