@@ -1,18 +1,16 @@
 """What people do to a sheet or a corpus, and whether the intervals still hold the truth. Seeded, through the functions.
 
 Beside each stands the simplest rival: the mean of whatever votes there are, with the textbook interval.
+`python -m benchmarks.findings evidence` runs them.
 """
 
-import argparse
 import shlex
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import stance
-from stance.console import silenced
 
 Rows = list[dict[str, Any]]
 
@@ -192,17 +190,9 @@ def rare_label(trials: int) -> dict[str, float]:
     return {"no estimate": holds.count(None) / trials, "coverage": holds.count(True) / (trials - holds.count(None))}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200)
-    trials = parser.parse_args().trials
-    with silenced(True), warnings.catch_warnings(action="ignore"):
-        for name, case in CASES.items():
-            print(f"{name}:", ", ".join(f"{k} {v:.3f}" for k, v in simulate(case, trials).items()), flush=True)
-        print(f"significant, with retweets and no effect: {false_discoveries(trials):.3f}")
-        print(f"the same, with every row checked: {false_discoveries(trials, 600):.3f}")
-        print("--logistic with a rare label:", rare_label(trials))
-
-
-if __name__ == "__main__":
-    main()
+def report(trials: int) -> None:
+    for name, case in CASES.items():
+        print(f"{name}:", ", ".join(f"{k} {v:.3f}" for k, v in simulate(case, trials).items()), flush=True)
+    print(f"significant, with retweets and no effect: {false_discoveries(trials):.3f}")
+    print(f"the same, with every row checked: {false_discoveries(trials, 600):.3f}")
+    print("--logistic with a rare label:", rare_label(trials), flush=True)

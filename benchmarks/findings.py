@@ -10,6 +10,7 @@ import tempfile
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,14 +20,15 @@ from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
 import stance
+from benchmarks import evidence
 from benchmarks.common import run_python
 from stance.annotators import Ballots
 from stance.annotators.people import group_leans
 from stance.console import silenced
 from stance.numerics import sums_by
-from stance.tables.folds import fold_by_mark
 from stance.tables.writing import write_rows
 
+PARTS = ["cases", "questions", "evidence", "annotators"]
 Rows = list[dict[str, Any]]
 
 
@@ -91,7 +93,7 @@ def predictions(
         return fitted(others["x"], others["y"]).predict_proba(x + lean)[:, 1]
     if scenario.trained_on == "sheet":
         return fitted(x[checked], y[checked]).predict_proba(x)[:, 1]
-    folds, p = np.array([fold_by_mark(f"Text {row}.", 5) for row in range(len(y))]), np.zeros(len(y))
+    folds, p = np.arange(len(y)) % 5, np.zeros(len(y))
     for fold in range(5):
         train = checked[folds[checked] != fold]
         p[folds == fold] = fitted(x[train], y[train]).predict_proba(x[folds == fold])[:, 1]
@@ -109,7 +111,14 @@ def holds(item: Mapping[str, Any], truth: float, key: str = "interval") -> bool:
     return bool(item[key][0] <= truth <= item[key][1])
 
 
-def filled_sheet(rows: Rows, y: np.ndarray, size: int, **options: Any) -> tuple[Rows, np.ndarray]:
+def saved(rows: Rows, path: Path) -> Path:
+    """A file is quicker to read many times."""
+    with open(path, "w", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    return path
+
+
+def filled_sheet(rows: object, y: np.ndarray, size: int, **options: Any) -> tuple[Rows, np.ndarray]:
     """With its rows' numbers."""
     sheet = stance.draw(rows, size, **options)
     checked = np.array([int(row["text"][5:-1]) for row in sheet])
@@ -150,6 +159,103 @@ def simulate(scenario: Scenario, trials: int) -> dict[str, float]:
                 labelled, "yes", ["side=0", "age"], checked=sheet, cluster=cluster, logistic=logistic
             )
             found[name] += map(holds, items, truths[logistic])
+    return {name: float(np.mean(values)) for name, values in found.items()}
+
+
+def tweets(generator: np.random.Generator, size: int) -> dict[str, np.ndarray]:
+    """Of 100 outlets, each with a lean of its own. The region has no effect, and reach is far from even."""
+    outlet, age = generator.integers(100, size=size), generator.uniform(-1, 1, size)
+    lean = np.linspace(-1, 1, 100)[outlet]
+    side = 1 * (generator.random(size) < 0.5 + 0.3 * lean)
+    y = generator.random(size) < 0.27 + 0.15 * side + 0.1 * age + 0.1 * side * age + 0.15 * lean
+    likes = 6 * y + 2 * side + 5 * generator.lognormal(size=size)
+    reach, region = generator.lognormal(0.5 * y, 1, size), generator.integers(4, size=size)
+    return {"outlet": outlet, "side": side, "age": age, "likes": likes, "reach": reach, "region": region, "y": y}
+
+
+def slopes(corpus: Mapping[str, np.ndarray], y: np.ndarray) -> dict[str, float]:
+    """Each question's answer, if `y` were the votes."""
+
+    def last(outcome: np.ndarray, *terms: np.ndarray, weights: Any = 1) -> float:
+        x = np.column_stack([np.ones(len(y)), *terms])
+        return float(np.linalg.solve((x.T * weights) @ x, (x.T * weights) @ outcome)[-1])
+
+    side, age, outlet = corpus["side"], corpus["age"], corpus["outlet"]
+    return {
+        "difference": last(y, side),
+        "product": last(y, side, age, side * age),
+        "controls": last(y, side - (np.bincount(outlet, side) / np.bincount(outlet).clip(min=1))[outlet]),
+        "outcome": last(corpus["likes"], side, y),
+        "weighted slope": last(y, side, weights=corpus["reach"]),
+        "weighted share": last(y, weights=corpus["reach"]),
+    }
+
+
+@cache
+def true_slopes() -> dict[str, float]:
+    population = tweets(np.random.default_rng(1), 2_000_000)
+    return slopes(population, population["y"])
+
+
+def ask(model: str, trials: int, size: int = 3000, checked: int = 300, seed: int = 0) -> dict[str, float]:
+    """How often each question's interval holds, and a true null is rejected. The rival is the model's labels."""
+    generator, found, folder = np.random.default_rng(seed), defaultdict(list), tempfile.TemporaryDirectory()
+    for trial in range(trials):
+        corpus = tweets(generator, size)
+        y, rows = corpus["y"], as_rows(corpus, "outlet", "side", "age", "likes", "reach", "region")
+        signal = 3 * (y - 0.5) * (model != "useless") + 1.5 * corpus["side"] * (model == "biased")
+        p = 1 / (1 + np.exp(-signal - 1.5 * generator.normal(size=size)))
+        data = saved(as_labelled(rows, p, y < 0), Path(folder.name, "labelled.csv"))
+        sheet = filled_sheet(data, y, checked, seed=trial)[0]
+        shares, regress = partial(stance.shares, data, checked=sheet), partial(stance.regress, data, checked=sheet)
+
+        difference, product = shares("side", against=0)[3], regress("yes", ["side*age", "region=0"])
+        answers = {
+            "difference": {"estimate": difference["difference"], "interval": difference["difference_interval"]},
+            "product": product[-1],
+            "controls": regress("yes", "side", controls="outlet=0")[0],
+            "outcome": regress("yes", "side", outcome="likes")[1],
+            "weighted slope": regress("yes", "side", weights="reach")[1],
+            "weighted share": shares(weights="reach")[1],
+        }
+        truth, by_model = (
+            true_slopes() | {"weighted share": slopes(corpus, y)["weighted share"]},
+            slopes(corpus, p > 0.5),
+        )
+        for name, item in answers.items():
+            found[f"{name}, no interval"].append(not item["interval"])
+            if not item["interval"]:
+                continue
+            found[name].append(holds(item, truth[name]))
+            found[f"{name}, estimate over truth"].append(item.get("share", item.get("estimate")) / truth[name])
+            found[f"{name}, the model's over truth"].append(by_model[name] / truth[name])
+        found["null terms rejected"].append(product[3]["term_p_value"] < 0.05)
+        found["null coefficients rejected"] += [item["p_value"] < 0.05 for item in product[3:6]]
+        found["null differences rejected"] += [item["p_value"] < 0.05 for item in shares("region", against=0)[3::2]]
+    folder.cleanup()
+    return {name: float(np.mean(values)) for name, values in found.items()}
+
+
+def worths(trials: int, size: int = 3000, checked: int = 300) -> dict[str, float]:
+    """Of a model, an LLM's labels and an LLM's probabilities, all with independent errors; and of random columns."""
+    generator, found = np.random.default_rng(0), defaultdict(list)
+    for trial in range(trials):
+        y = generator.random(size) < 0.35
+        model, llm = 1 / (1 + np.exp(-2 * (y - 0.5) - 1.5 * generator.normal(size=(2, size))))
+        columns = {"llm": np.where(llm > 0.5, "yes", "no"), "llm_p": llm, "noise": generator.random(size)}
+        rows = as_rows(columns | {"coin": generator.choice(["yes", "no"], size)}, *columns, "coin")
+        labelled, sheet = as_labelled(rows, model, y < 0), filled_sheet(rows, y, checked, seed=trial)[0]
+        for name, (data, predicted) in {
+            "the model": (labelled, None),
+            "the LLM's labels": (rows, "llm"),
+            "its probabilities": (rows, "llm_p"),
+            "both": (labelled, "llm_p"),
+            "both, and random numbers": (labelled, ["llm_p", "noise"]),
+            "the model, and random labels": (labelled, "coin"),
+        }.items():
+            item = stance.shares(data, checked=sheet, predicted=predicted)[1]
+            found[name].append(item["worth"])
+            found["coverage"].append(holds(item, y.mean()))
     return {name: float(np.mean(values)) for name, values in found.items()}
 
 
@@ -195,35 +301,25 @@ def time_a_million() -> None:
     with tempfile.TemporaryDirectory() as name:
         corpus, labelled, sheet = (Path(name, f"{file}.csv") for file in ("corpus", "labelled", "sheet"))
         with open(corpus, "w") as plain, open(labelled, "w") as ours:
-            plain.write("id,outlet,date,text\n")
-            ours.write("id,outlet,date,text,query,predicted,confidence,p_no,p_yes,reason,seen\n")
+            plain.write("id,outlet,side,date,text\n")
+            ours.write("id,outlet,side,date,text,query,predicted,confidence,p_no,p_yes,reason,seen\n")
             for n, p in enumerate(generator.random(1_000_000).tolist()):
                 row = (
-                    f'{n},paper {n % 20},{2015 + n % 7}-{1 + n % 12:02}-{1 + n % 28:02},"Post {n % 950_000}, '
+                    f'{n},paper {n % 500},{n % 3},{2015 + n % 7}-{1 + n % 12:02}-{1 + n % 28:02},"Post {n % 950_000}, '
                     f'{"with words " * 15}"'
                 )
                 plain.write(f"{row}\n")
                 ours.write(f"{row},q,{'yes' if p > 0.5 else 'no'},{max(p, 1 - p)},{1 - p},{p},,\n")
+        regress = ["regress", labelled, "--checked", sheet, "--label", "yes", "--on"]
         for words in [
-            ["draw", corpus, "--query", "q", "--size", 50, "--by", "outlet", "--out", sheet],
+            ["draw", corpus, "--query", "q", "--size", 1000, "--out", sheet],
             ["shares", labelled, "--checked", sheet, "--by", "date:year"],
-            [
-                "regress",
-                labelled,
-                "--checked",
-                sheet,
-                "--label",
-                "yes",
-                "--on",
-                "date:year",
-                "id",
-                "--cluster",
-                "outlet",
-                "--logistic",
-            ],
+            [*regress, "date:year", "id", "--cluster", "outlet", "--logistic"],
+            [*regress, "side=0*date:trend", "--controls", "outlet", "--cluster", "outlet"],
         ]:
             finished = run_python("-m", "stance", *words)
-            print(f"{words[0]}: {finished.seconds:.0f} s, {finished.megabytes:,.0f} MB", flush=True)
+            name = "regress with controls" if "--controls" in words else words[0]
+            print(f"{name}: {finished.seconds:.0f} s, {finished.megabytes:,.0f} MB", flush=True)
             with open(sheet, encoding="utf-8-sig", newline="") as file:
                 rows = [row | {"vote1": str(generator.choice(["yes", "no"]))} for row in csv.DictReader(file)]
             write_rows(sheet, list(rows[0]), rows)
@@ -235,16 +331,24 @@ def shown(figures: Mapping[str, float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument("parts", nargs="*", default=PARTS, help=f"some of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--million", action="store_true")
     options = parser.parse_args()
     if options.million:
         return time_a_million()
     with silenced(True), warnings.catch_warnings(action="ignore"):
-        for name, scenario in SCENARIOS.items():
-            print(f"{name}: {shown(simulate(scenario, options.trials))}", flush=True)
-        print(f"width against ppi-python: {shown(against_ppi(60))}")
-    for people in (4, 6, 12, 40, 400):
+        if "cases" in options.parts:
+            for name, scenario in SCENARIOS.items():
+                print(f"{name}: {shown(simulate(scenario, options.trials))}", flush=True)
+            print(f"width against ppi-python: {shown(against_ppi(60))}", flush=True)
+        if "questions" in options.parts:
+            for model in ("good", "useless", "biased"):
+                print(f"questions, with a {model} model: {shown(ask(model, options.trials))}", flush=True)
+            print(f"worth: {shown(worths(options.trials // 4))}", flush=True)
+        if "evidence" in options.parts:
+            evidence.report(options.trials)
+    for people in (4, 6, 12, 40, 400) if "annotators" in options.parts else ():
         crowds = {
             f"workloads {s}, leans {lean}:": null_group_intervals(people, s, lean, 1000 if people < 400 else 300)
             for s in (0, 1.5)

@@ -1,8 +1,11 @@
 """Small functions on arrays that several folders share."""
 
 import math
+from functools import cache
 
 import numpy as np
+
+gauss_legendre = cache(np.polynomial.legendre.leggauss)
 
 
 def defined(value: float) -> float | None:
@@ -37,10 +40,16 @@ def t_quantile(freedom: float, level: float = 0.95) -> float:
 
 
 def t_tail(t: float, freedom: float) -> float:
-    """P(|T| > t), by the same density, integrated where it is not yet negligible."""
-    first = np.arctan(t / np.sqrt(freedom))
-    angles = np.linspace(first, min(np.pi / 2, first + 12 / np.sqrt(freedom)), 4001)
-    area = (np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1)).sum() * (angles[1] - angles[0])
-    return min(
-        1.0, float(2 * area * math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.pi**0.5)
-    )
+    """P(|T| > t)"""
+    return f_tail(t**2, 1, freedom)
+
+
+def f_tail(f: float, count: int, freedom: float) -> float:
+    """P(F > f). With count f = freedom tan(a)^2, the density of a is sin(a)^(count - 1) cos(a)^(freedom - 1)."""
+    first = np.arctan(np.sqrt(count * f / freedom))
+    width = min(np.pi / 2 - first, (12 + count**0.5) / freedom**0.5)  # beyond which it is negligible
+    nodes, weights = gauss_legendre(200)
+    angles = first + width * (nodes + 1) / 2
+    log_scale = math.lgamma((count + freedom) / 2) - math.lgamma(count / 2) - math.lgamma(freedom / 2)
+    density = np.exp(log_scale + (count - 1) * np.log(np.sin(angles)) + (freedom - 1) * np.log(np.cos(angles)))
+    return min(1.0, float(width * weights @ density))

@@ -11,7 +11,8 @@ from stance.console import InputError, note, warn
 from stance.files import write_text
 from stance.findings import Remarks
 from stance.findings.coding import coding_page
-from stance.findings.evidence import gather_evidence, open_inputs
+from stance.findings.corpus import as_name
+from stance.findings.evidence import gather_evidence, open_inputs, terms_in
 from stance.findings.groups import find_shares
 from stance.findings.regression import find_coefficients
 from stance.findings.sheets import draw_sheet
@@ -36,7 +37,7 @@ def draw(given: Options) -> Result:
         raise InputError("--codebook goes with --page FILE.html")
     codebook = read_text(Path(flags.codebook), flags.encoding) if flags.codebook else ""
     sheets, asked = open_inputs(flags, given, {"--by": flags.by}, unique(map(squeeze, flags.query or [])))
-    sheet = draw_sheet(sheets, flags, asked["--by"], unique(map(as_label, flags.labels or [])))
+    sheet = draw_sheet(sheets, flags, terms_in(asked["--by"]), unique(map(as_label, flags.labels or [])))
     if page:
         write_text(page, coding_page(sheet, codebook))
         note(f"wrote {page}, which can take the sheet's place. Send it to each coder, and keep their files in a folder")
@@ -49,22 +50,26 @@ def draw(given: Options) -> Result:
 def shares(given: Options) -> Result:
     flags = Shares(**given)
     files = files_to_write(flags)
-    evidence, _ = gather_evidence(flags, given, {"--by": flags.by})
-    found = find_shares(evidence)
+    evidence = gather_evidence(flags, given, {"--by": flags.by})
+    found = find_shares(evidence, [as_name(str(value)) for value in flags.against or []])
     return result(found, "Shares of each stance", share_blocks(found, evidence.remarks), evidence.remarks, files)
 
 
 def regress(given: Options) -> Result:
     flags = Regress(**given)
-    if flags.label is None or not flags.on:
-        raise InputError("give --label, and at least one term after --on")
+    if flags.label is None or not (flags.on or flags.outcome):
+        raise InputError("give --label, and at least one term after --on, or an --outcome")
+    if flags.outcome and flags.logistic:
+        raise InputError("--outcome is fitted by least squares, even where it is 0 or 1. Leave --logistic out")
     files, table = files_to_write(flags), output_file("--table", flags.table, (".tex",), [], holds_tables)
-    evidence, asked = gather_evidence(flags, given, {"--on": flags.on, "--cluster": flags.cluster and [flags.cluster]})
-    found, remarks = find_coefficients(evidence, flags, asked), evidence.remarks
+    single = {"--outcome": flags.outcome and [flags.outcome], "--cluster": flags.cluster and [flags.cluster]}
+    evidence = gather_evidence(flags, given, {"--on": flags.on, "--controls": flags.controls, **single})
+    found, remarks = find_coefficients(evidence, flags), evidence.remarks
+    unit = flags.outcome or ("log-odds" if flags.logistic else "share")
     if table:
-        write(table, as_latex(coefficient_blocks(found, remarks, flags.logistic, for_paper=True)))
-    title = f"What goes with a vote for {found[0]['label']!r}"
-    return result(found, title, coefficient_blocks(found, remarks, flags.logistic), remarks, files)
+        write(table, as_latex(coefficient_blocks(found, remarks, unit, for_paper=True)))
+    title = "What goes with " + (flags.outcome or f"a vote for {found[0]['label']!r}")
+    return result(found, title, coefficient_blocks(found, remarks, unit), remarks, files)
 
 
 def unique(names: Iterable[str]) -> list[str]:
@@ -91,7 +96,8 @@ def result(found: object, title: str, blocks: list[Block], remarks: Remarks, fil
     for line in remarks.cautions:
         warn(line)
     if report:
-        write(report, as_html(title, page_blocks(blocks, remarks)))
+        write(report, as_html(title, page_blocks([*blocks, Sentence(remarks.command)], remarks)))
     if figure:
         write(figure, as_svg(blocks))
-    return Result(found, lambda: as_text(blocks), remarks.advice)
+    command = f"\n{remarks.command}".rstrip()  # on a line of its own, so that it can be pasted
+    return Result(found, lambda: as_text(blocks) + command, remarks.advice + command)

@@ -194,6 +194,8 @@ class Estimating(Checking):
     data: Data = argument("the corpus, or what label wrote", "CORPUS")
     _: KW_ONLY
     predicted: Names = flag(None, "labels or numbers from any source, such as an LLM", "COLUMN", action="extend")
+    weights: str | None = flag(None, "each row counts that many times, as for an audience", "COLUMN")
+    decimal: Literal[".", ","] | None = flag(None, ". or , where 1,234 could be read two ways", "MARK")
     random_sample: bool = switch("the file's own rows with votes were chosen at random")
     report: AnyPath | None = flag(None, REPORT, "FILE.html")
     figure: AnyPath | None = flag(None, "write the chart alone", "FILE.svg")
@@ -204,9 +206,11 @@ class Shares(Estimating):
     """Estimate each label's share of a corpus, from votes on a random sample."""
 
     by: Names = flag(None, GROUPS, "COLUMN")
+    _: KW_ONLY
+    against: Sequence[str | int] | None = flag(None, "compare each group with this one", "VALUE")
 
     function = "stance.commands.finding:shares"
-    common = "by checked predicted report figure vote_columns skip encoding"
+    common = "by against checked predicted weights report figure vote_columns skip encoding"
 
 
 @dataclass(frozen=True)
@@ -214,17 +218,16 @@ class Regress(Estimating):
     """Estimate how a label goes with a corpus's columns, from votes on a random sample."""
 
     label: str | int = flag(None, "whose share of a row's votes is explained", required=True)
-    on: Names = flag(
-        None, "COLUMN, COLUMN=REFERENCE, or dates with :year, :quarter, :month or :trend", "TERM", required=True
-    )
+    on: Names = flag(None, "COLUMN, COLUMN=REFERENCE, 'A*B', or dates with :year, :quarter, :month or :trend", "TERM")
     _: KW_ONLY
+    controls: Names = flag(None, "terms that are held fixed and not reported", "TERM")
+    outcome: str | None = flag(None, "explain this column of numbers, with the label as a term", "COLUMN")
     cluster: str | None = flag(None, "rows that share its value are not independent", "COLUMN")
     logistic: bool = switch("fit log-odds instead of shares")
-    decimal: Literal[".", ","] | None = flag(None, ". or , where 1,234 could be read two ways", "MARK")
     table: AnyPath | None = flag(None, "write the table for a paper", "FILE.tex")
 
     function = "stance.commands.finding:regress"
-    common = "label on cluster logistic checked predicted report figure table skip"
+    common = "label on controls outcome cluster logistic checked predicted weights report figure table skip"
 
 
 @dataclass(frozen=True)

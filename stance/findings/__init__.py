@@ -1,12 +1,13 @@
 """A corpus, and people's votes on a random sample of it -> sheets, shares and regressions. No model is loaded.
 
-`corpus` reads the rows, and `cells` their dates and numbers. `design` says which rows a draw takes, and `sheets` writes
-them out and reads them back. `evidence` gathers what may count, with `predictions`. `equation` is the estimator, and
-`intervals` its doubt. `groups` and `regression` put the questions. This module has what they all hold a column in.
+`corpus` reads the rows, and `cells` their dates and numbers. `design` says which rows a draw takes. `sheets` writes
+them out and reads them back, and `coding` makes a page of them. `evidence` gathers what may count, from `votes` and
+`predictions`. `equation` is the estimator, and `intervals` its doubt. `groups` and `regression` put the questions, the
+latter with a `formula`, and `advice` says what to check next. This module has what they all hold a column in.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,12 +37,12 @@ class Column:
         """Values that get one name become one value."""
         number_of: dict[str, int] = {}
         codes = self.each(lambda value: number_of.setdefault(rename(value), len(number_of)))
-        return Column(codes, list(number_of))
+        return Column(codes.astype(np.int32), list(number_of))
 
     def sorted(self, order: Callable[[str], Any] = id_order) -> "Column":
         """With only the values that its rows have."""
         used = sorted(np.unique(self.codes).tolist(), key=lambda code: order(self.values[code]))
-        numbers = np.zeros(len(self.values), dtype=int)
+        numbers = np.zeros(len(self.values), dtype=np.int32)
         numbers[used] = range(len(used))
         return Column(numbers[self.codes], [self.values[code] for code in used])
 
@@ -67,8 +68,10 @@ class Term(NamedTuple):
 class Remarks:
     """What goes with the figures. Each step adds its own part, so it says what was done with this very data."""
 
-    cautions: list[str]
-    method: list[str]  # sentences for a paper
     periods: list[str]  # the terms that are periods of dates
+    cautions: list[str] = field(default_factory=list)
+    method: list[str] = field(default_factory=list)  # sentences for a paper
+    caption: str = ""  # those of them that go under a table
+    clusters: dict[str, int] = field(default_factory=dict)  # how many each query's regression has
     advice: str = ""  # on checking more rows
-    cluster: str = ""  # what a regression's errors are clustered by
+    command: str = ""  # that draws them

@@ -66,10 +66,10 @@ def query_column_in(table: Table, prefix: str) -> list[int]:
 
 
 def receipt_beside(data: object) -> dict[str, Any]:
-    """What the hidden file beside a labelled file says of the columns read, and of the texts `learnt`."""
+    """What the hidden file beside a labelled file says of the columns read, the `model`, and the texts `learnt`."""
     with suppress(InputError, KeyError, TypeError, ValueError):
         stored = read_json(receipt_of(Path(data)))  # type: ignore[arg-type]
-        return {**stored["job"]["options"], "learnt": stored.get("learnt")}
+        return {**stored["job"]["options"], "learnt": stored.get("learnt"), "model": stored.get("model")}
     return {}
 
 

@@ -10,7 +10,8 @@ They voted on n of the N rows, each drawn with a known chance. With g a guess at
 
 is y on average over the draws, however poor the guess. So y* takes the place of y. A share is that equation with x = 1.
 The guess is a model's prediction times a fitted weight, plus what x says of the rest. For a share, that is PPI++
-(Angelopoulos, Duchi and Zrnic, 2023).
+(Angelopoulos, Duchi and Zrnic, 2023). Where y is a term, and a column is explained, the equation holds y^2 too. That is
+corrected in the same way, since the square of y* is too large on average.
 
 Shapes: N rows, of which n are in the sample; P coefficients; K labels.
 """
@@ -98,6 +99,11 @@ def inverse(gram: np.ndarray) -> np.ndarray:
     return np.linalg.pinv(gram, rcond=1e-12, hermitian=True)
 
 
+def undecided(gram: np.ndarray) -> np.ndarray:
+    """(P,) the coefficients that the rows cannot tell."""
+    return (inverse(gram) @ gram).diagonal() < 1 - 1e-4
+
+
 class Fit(NamedTuple):
     coefficients: np.ndarray  # (P,)
     bread: np.ndarray  # (P, P) the inverse of the equation's derivative in them
@@ -155,8 +161,15 @@ class Equation:
     sample: Sample
     votes: np.ndarray  # (n,) NaN in a gap
     weight: float | None = None  # of the predictions, where it is not to be fitted here
+    terms: Matrix | None = None  # x without the controls, which may have no checked rows
+    outcome: np.ndarray | None = None  # (N,) Then y is the term after the intercept, whose entries in x are zeros
     logistic: bool = False
     is_penalised: bool = False
+
+    @cached_property
+    def guide(self) -> Matrix:
+        """What the guess is fitted on."""
+        return self.terms or self.x
 
     @cached_property
     def f(self) -> np.ndarray:
@@ -164,7 +177,7 @@ class Equation:
         if self.weight is not None:
             return self.weight * self.predictions
         is_drawn = np.isfinite(self.votes) & (self.sample.chance < 1)
-        drawn, x = self.sample[is_drawn], self.x[self.sample.rows[is_drawn]]
+        drawn, x = self.sample[is_drawn], self.guide[self.sample.rows[is_drawn]]
         pair = self.votes[is_drawn], self.predictions[drawn.rows]
         y, f = (own - least_squares(x, own, 1 / drawn.chance).fitted for own in pair)
         return model_weight(y, f, drawn) * self.predictions
@@ -176,7 +189,7 @@ class Equation:
         if not is_gap.any():
             return self.votes
         f, w = self.f[rows], self.w[rows] / self.sample.chance * ~is_gap
-        likeliest = f + least_squares(self.x[rows], np.nan_to_num(self.votes - f), w).fitted
+        likeliest = f + least_squares(self.guide[rows], np.nan_to_num(self.votes - f), w).fitted
         return np.where(is_gap, likeliest.clip(0, 1), self.votes)
 
     @cached_property
@@ -187,12 +200,12 @@ class Equation:
     @cached_property
     def offsets(self) -> Fit:
         """What x says of the predictions' errors."""
-        return least_squares(self.x[self.sample.rows], self.y - self.f[self.sample.rows], self.stands_for)
+        return least_squares(self.guide[self.sample.rows], self.y - self.f[self.sample.rows], self.stands_for)
 
     @cached_property
     def guess(self) -> np.ndarray:
         """(N,) g"""
-        return self.f + self.x.times(self.offsets.coefficients)
+        return self.f + self.guide.times(self.offsets.coefficients)
 
     @cached_property
     def errors(self) -> np.ndarray:
@@ -202,35 +215,76 @@ class Equation:
     @cached_property
     def enlarged_errors(self) -> np.ndarray:
         """(n,) The guess was fitted to these very rows, so their errors are too small."""
-        leverage = self.stands_for * self.x[self.sample.rows].leverage(self.offsets.bread)
+        leverage = self.stands_for * self.guide[self.sample.rows].leverage(self.offsets.bread)
         return self.errors / np.sqrt((1 - leverage * (1 - self.sample.chance)).clip(min=0.05))
+
+    def corrected(self, guess: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """(N,) y*, from a guess for every row and what is known of the sample's."""
+        rows, corrected = self.sample.rows, guess.copy()
+        corrected[rows] += (known - guess[rows]) / self.sample.chance
+        return corrected
+
+    @cached_property
+    def disagreement(self) -> np.ndarray:
+        """(N,) y - y^2, corrected. It is zero where each row has one vote."""
+        known = self.y - self.y**2
+        return self.corrected(np.full(len(self.w), np.mean(known)), known)
+
+    def with_label(self, y: np.ndarray) -> Matrix:
+        return Matrix([*self.x.entries, (np.broadcast_to(1, len(y)), y)], self.x.width)
+
+    def solved_for(self, y: np.ndarray, disagreement: np.ndarray | float) -> Fit:
+        """As if every row had that y."""
+        if self.outcome is None:
+            return (logistic_fit if self.logistic else least_squares)(self.x, y, self.w)
+        x = self.with_label(y)
+        gram = x.gram(self.w)
+        gram[1, 1] = self.w @ (y - disagreement)  # the sum of y^2
+        bread = inverse(gram)
+        coefficients = bread @ x.sums(self.w * self.outcome)[0]
+        return Fit(coefficients, bread, self.x.times(coefficients), 1, bread[1, 1] > 0 and not undecided(gram)[1])
 
     @cached_property
     def fit(self) -> Fit:
-        rows, chance = self.sample.rows, self.sample.chance
         if self.is_penalised:
-            firth = logistic_fit(self.x[rows], self.y, self.w[rows] / chance, is_penalised=True)
+            rows = self.sample.rows
+            firth = logistic_fit(self.x[rows], self.y, self.w[rows] / self.sample.chance, is_penalised=True)
             return logistic_at(self.x, firth.coefficients, self.w)
-        corrected = self.guess.copy()  # y*
-        corrected[rows] += self.errors / chance
-        return (logistic_fit if self.logistic else least_squares)(self.x, corrected, self.w)
+        return self.solved_for(self.corrected(self.guess, self.y), 0 if self.outcome is None else self.disagreement)
 
     @cached_property
     def solvable(self) -> "Equation":
         """Where some category's y* averages 0 or less, its log-odds are infinite. Then the checked rows stand alone."""
-        return self if self.fit.is_finite else replace(self, weight=0, is_penalised=True)
+        return self if self.fit.is_finite or not self.logistic else replace(self, weight=0, is_penalised=True)
+
+    # What the variances need.
+
+    @cached_property
+    def regressors(self) -> Matrix:
+        """x, with the label's likeliest entries where it is a term."""
+        if self.outcome is None:
+            return self.x
+        y = self.guess.clip(0, 1)
+        y[self.sample.rows] = self.y
+        return self.with_label(y)
 
     @cached_property
     def meat(self) -> np.ndarray:
         """(P, P) the equation's variance, if the rows were independent and each had the variance `slope`."""
-        return self.x.gram(self.w**2 * self.fit.slope)
+        return self.regressors.gram(self.w**2 * self.fit.slope)
 
-    def lever(self, contrast: np.ndarray) -> np.ndarray:
-        """(N,) how far `contrast @ coefficients` would move with a row's y, if every row were checked."""
-        return self.w * self.x.times(self.fit.bread @ contrast)
+    def influence(self, contrast: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A row moves `contrast @ coefficients` by `base + lever * y*`. Each is (N,)."""
+        direction = self.fit.bread @ contrast
+        lever = self.w * self.x.times(direction)
+        if self.outcome is None:
+            return -lever * self.fit.fitted, lever
+        # The row's term is (lever + own y) (rest - effect y), in which y^2 is y less the disagreement.
+        own, rest, effect = self.w * direction[1], self.outcome - self.fit.fitted, self.fit.coefficients[1]
+        return lever * rest + own * effect * self.disagreement, own * (rest - effect) - lever * effect
 
     def pull(self, lever: np.ndarray) -> np.ndarray:
-        """(n,) how far it does move with a checked row's y: for the rows that it stands for, and through the guess."""
-        x, own = self.x[self.sample.rows], lever[self.sample.rows] / self.sample.chance
-        missed = (self.x.sums(lever) - x.sums(own))[0]
+        """(n,) how far the figure moves with a checked row's y: for the rows that it stands for, and by the guess."""
+        x, own = self.guide[self.sample.rows], lever[self.sample.rows] / self.sample.chance
+        missed = (self.guide.sums(lever) - x.sums(own))[0]
         return own + self.stands_for * x.times(self.offsets.bread @ missed)

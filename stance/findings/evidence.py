@@ -1,72 +1,64 @@
 """What an estimate may rest on: rows that are known to be a random sample, and what is known to be people's votes."""
 
-import math
-import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from stance.commands.flags import Checking, Estimating
-from stance.console import InputError, listed, note
-from stance.findings import Column, Remarks, Term, crossed
-from stance.findings.cells import check_date_format
+from stance.console import InputError, listed
+from stance.findings import Column, Remarks, Term
+from stance.findings.cells import check_date_format, read_numbers
 from stance.findings.corpus import Corpus, unless_missing
 from stance.findings.design import Design, stated_design
 from stance.findings.equation import Sample, rows_in
-from stance.findings.intervals import LEAST_CHECKED
 from stance.findings.predictions import FOLDS, Predictions, looks_picked
-from stance.findings.sheets import Sheets, Votes, votes_in
-from stance.settings import Names, Options, Reading, options_for, overridden, spelled
-from stance.tables import Line, Table, as_label, check_not_rounded, plain, spell
+from stance.findings.sheets import Sheets
+from stance.findings.votes import Votes, columns_of_votes, describe_coders, vote_shares, votes_in_corpus
+from stance.settings import Names, Options, Reading, overridden
+from stance.tables import check_not_rounded, spell
 from stance.tables.columns import (
-    NUMBERED,
-    ONE_VOTE,
-    VOTE_LISTS,
     called,
-    flagged_names,
     named,
     names_of,
     refuse,
-    usual_role,
-    usually,
     with_fields,
 )
 from stance.tables.options import label_map, split_pattern
-from stance.tables.platforms import platform_of
-from stance.tables.sheets import CHOICES, row_key
+from stance.tables.sheets import CHOICES, CODER, row_key
 
+Asked = dict[str, list[tuple[Term, ...]]]  # a flag -> each thing that follows it: one term, or a product's factors
+DAYS_IN_A_YEAR = 365.25
 MOST_NAMED = 30  # rows that were passed over
 WIDENED = "They may be the hard ones, so the intervals are widened to hold any votes that they could have had"
 
 
 def open_inputs(
-    flags: Checking, given: Options, asked: dict[str, Names], queries: Sequence[str] = ()
-) -> tuple[Sheets, dict[str, list[Term]]]:
-    """The sheets, placed on their corpus; and the terms that each flag has `asked` for."""
+    flags: Checking, given: Options, texts_of: dict[str, Names], queries: Sequence[str] = ()
+) -> tuple[Sheets, Asked]:
+    """The sheets, placed on their corpus; and what each flag of `texts_of` asks for."""
     settings = overridden(Reading(), {**given, "query": queries[0] if queries else None})
     sheets, is_draw = Sheets(flags.sheets, settings), not isinstance(flags, Estimating)
     queries = queries or list(dict.fromkeys(chain(*(frame.queries for frame in sheets.frames))))
     corpus = Corpus(
         given["data"], settings, is_draw or bool(sheets.tables), queries, sheets.cells("query"), sheets.first.text
     )
-    terms = {
-        flag: [term_for(corpus, flag, text, flags.date_format) for text in dict.fromkeys(asked[flag] or [])]
-        for flag in asked
-    }
-    models = [term.source for term in terms.get("--predicted", [])]
+    asked: Asked = {}
+    for flag, texts in texts_of.items():
+        asked[flag] = [factors_for(corpus, flag, text, flags.date_format) for text in dict.fromkeys(texts or [])]
+    models = [term.source for term in terms_in(asked.get("--predicted", []))]
     check_named_columns(corpus, sheets, models)
 
     # All that is wanted is read in one pass.
     skipped_by = [split_pattern(rule)[0] for rule in settings.skip or []]
     named(corpus.table, skipped_by, "skip")
-    names = [term.source for term in chain(*terms.values())] + skipped_by
+    names = [term.source for term in terms_in(*asked.values())] + skipped_by
     names += filter(None, chain(*(sheets.sources(frame, corpus) for frame in sheets.frames)))
     corpus.read(names + ([] if is_draw or sheets.tables else columns_of_votes(corpus, models)))
-    for term in chain(terms.get("--by", []), terms.get("--cluster", [])):
+    for term in terms_in(asked.get("--by", []), asked.get("--cluster", [])):
         check_not_rounded(() if term.period else corpus.column(term.source).values, term.source)
 
     seed = given.get("seed", sheets.first.seed)
@@ -77,7 +69,19 @@ def open_inputs(
     sheets.corpus = corpus
     if is_draw or sheets.tables:
         sheets.place(seed, models + list(settings.machines or []))
-    return sheets, terms
+    return sheets, asked
+
+
+def terms_in(*products: list[tuple[Term, ...]]) -> list[Term]:
+    return list(dict.fromkeys(chain(*chain(*products))))
+
+
+def factors_for(corpus: Corpus, flag: str, text: str, date_format: str | None) -> tuple[Term, ...]:
+    """A*B. A column that really has such a name wins."""
+    is_product = flag in ("--on", "--controls") and not called(corpus.table, text)
+    return tuple(
+        term_for(corpus, flag, own.strip(), date_format) for own in (text.split("*") if is_product else [text])
+    )
 
 
 def term_for(corpus: Corpus, flag: str, text: str, date_format: str | None) -> Term:
@@ -107,67 +111,6 @@ def check_named_columns(corpus: Corpus, sheets: Sheets, models: list[str]) -> No
             raise InputError(
                 f"{table.name}: {listed(names_of(table, own))} is a model's. Leave it out of --vote-columns"
             )
-
-
-def columns_of_votes(corpus: Corpus, others: list[str]) -> list[str]:
-    """The corpus's own that may have to do with votes. The `others` have not, unless a flag says so."""
-    flagged = [name for role in ("votes", "counts", "annotator") for name in flagged_names(corpus.settings, role)]
-    corpus.table = table = with_fields(corpus.table, flagged)
-    columns, is_export = set(named(table, flagged, "votes")), platform_of(table).name
-    hidden = table.hidden.union(named(table, others, "ignored"))
-    for column, name in enumerate(map(plain, corpus.source.header)):
-        is_usual = NUMBERED.fullmatch(name) or name in VOTE_LISTS | ONE_VOTE or name.startswith("answer.")
-        if column not in hidden and (
-            is_usual or usual_role(name) == "annotator" or (is_export and not usual_role(name))
-        ):
-            columns.add(column)
-    return names_of(table, sorted(columns))
-
-
-def votes_in_corpus(corpus: Corpus, others: list[str], cautions: list[str]) -> Votes:
-    """Rows with the same cells are read once."""
-    settings, names, kept = corpus.settings, columns_of_votes(corpus, others), np.flatnonzero(corpus.is_kept)
-    labels = list(map(as_label, corpus.labels))
-    columns = [corpus.column(name)[kept] for name in names]
-    columns = [
-        column.renamed(lambda cell: cell if spell(cell) in labels else unless_missing(cell)) for column in columns
-    ]
-    kinds, lines = crossed(columns, len(kept)), []
-    for first in np.unique(kinds, return_index=True)[1]:
-        cells = [column.values[column.codes[first]] for column in columns]
-        lines.append(Line(0, f"{corpus.table.name} row {kept[first] + 1}", cells))
-    by_kind = votes_in(
-        Table(corpus.table.name, names, lines.__iter__), list(range(len(names))), corpus.labels, settings
-    )
-    if not by_kind:
-        return {}
-    note(f"{corpus.table.name}: votes are read from {listed(names)}")
-
-    is_voted = np.isin(kinds, list(by_kind))
-    if list(map(plain, names)) in (["label"], ["stance"]) and not settings.vote_columns and is_voted.mean() > 0.9:
-        cautions.append(
-            f"The column {names[0]!r} is filled in throughout, as an earlier model's would be, so it is not taken for "
-            f"people's votes. If it is theirs, give --vote-columns {shlex.quote(names[0])}"
-        )
-        return {}
-    fits_query, way_out = answers_its_query(corpus, kept, kinds)
-    if (is_voted & ~fits_query).any():
-        cautions.append(
-            f"The votes on {(is_voted & ~fits_query).sum():,} rows are not counted, as they may answer another query "
-            f"than the row was labelled against. {way_out}"
-        )
-    return {int(kept[place]): by_kind[kinds[place]] for place in np.flatnonzero(is_voted & fits_query)}
-
-
-def answers_its_query(corpus: Corpus, kept: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, str]:
-    """`label --query` keeps the input's votes, which may be on a query of its own; with several, each gets them all."""
-    table, query = corpus.table.hiding(called(corpus.table, corpus.query_name)), corpus.query[kept].sorted()
-    own = usually("query", {i: plain(name) for i, name in enumerate(table.header) if i not in table.hidden})
-    for name in names_of(table, own) if corpus.has_added_query else ():
-        fits = corpus.column(name)[kept].each(lambda cell: query.values.index(cell) if cell in query.values else -1)
-        return fits == query.codes, f"If {name!r} is not what they answer, name it in --ignore-columns"
-    are_alike = len({np.sort(kinds[rows]).tobytes() for rows in rows_in(query.codes)}) == 1 < len(query.values)
-    return np.full(len(kept), not (corpus.has_added_query and are_alike)), "Leave the other queries out with --skip"
 
 
 def design_in_corpus(corpus: Corpus, votes: Votes, features: np.ndarray | None, cautions: list[str]) -> Design:
@@ -213,23 +156,6 @@ def design_in_sheets(sheets: Sheets, date_format: str | None, cautions: list[str
     return design
 
 
-def vote_shares(given: list[list[list[str]]], labels: list[str], takes_all: bool, remarks: Remarks) -> np.ndarray:
-    """(n, K). People add a vote where they disagree, or where the first said yes, so each row counts equally many."""
-    fewest = None if takes_all else min(filter(None, map(len, given)), default=0)
-    if further := sum(len(own) - len(own[:fewest]) for own in given):
-        rule = f"counts with its first {'vote' if fewest == 1 else f'{fewest} votes'}, as some have no more"
-        note(f"each row {rule}. {further:,} further votes are passed over: which rows got them may depend on the first")
-        remarks.method.append(f"Each row {rule}.")
-    place_of, shares = (
-        {as_label(label): k for k, label in enumerate(labels)},
-        np.full((len(given), len(labels)), np.nan),
-    )
-    for row, own in enumerate(given):
-        if ticks := [place_of[label] for label in chain(*own[:fewest])]:
-            shares[row] = np.bincount(ticks, minlength=len(labels)) / len(ticks)
-    return shares
-
-
 @dataclass(frozen=True)
 class Evidence:
     """N rows of a corpus."""
@@ -238,6 +164,7 @@ class Evidence:
     query: Column
     columns: dict[Term, Column]  # those that were asked for
     numbers: dict[Term, np.ndarray]  # those of them that are read as numbers
+    weights: np.ndarray  # (N,)
     texts: np.ndarray  # (N,) equal for the copies of a text
     probabilities: np.ndarray  # (N, K) all that the predictions say; zeros where they may not be used
     predicted: np.ndarray  # (N,) a label's number, or -1 for none
@@ -245,13 +172,14 @@ class Evidence:
     sample: Sample
     sheets: Sheets
     given: Options
+    asked: Asked
     remarks: Remarks
 
     def parts(self, groups: np.ndarray) -> Iterator["Evidence"]:
         """Each group's rows."""
         for rows, sample in self.sample.parts(groups):
             own: dict[str, Any] = {"sample": sample}
-            for name in ("query", "texts", "probabilities", "predicted", "is_covered"):
+            for name in ("query", "weights", "texts", "probabilities", "predicted", "is_covered"):
                 own[name] = getattr(self, name)[rows]
             for name in ("columns", "numbers"):
                 own[name] = {term: column[rows] for term, column in getattr(self, name).items()}
@@ -269,58 +197,56 @@ class Evidence:
             )
         return next(self.parts(is_empty))
 
-    def how_to_draw(self, by: Sequence[str], size: int) -> str:
-        """A command for the same corpus, read in the same way."""
-        flags = options_for(Checking, self.given)
-        sheets = [os.fspath(own) if isinstance(own, str | os.PathLike) else "SHEET" for own in Checking(**flags).sheets]
-        out = next(name for n in count(1) if not os.path.exists(name := f"check{n if n > 1 else ''}.csv"))
-        ignored = [
-            *flags.get("ignore_columns", []),
-            *self.given.get("predicted", []) * bool(sheets),
-        ]  # they may have it
-        flags = {"size": size, "by": list(by)} | flags | {"checked": sheets, "ignore_columns": ignored, "out": out}
-        source = self.given["data"] if isinstance(self.given["data"], str) else "FILE"
-        command = f"python -m stance draw {shlex.quote(source)} {spelled({k: v for k, v in flags.items() if v})}"
-        return f"Put votes on the rows that this draws, and add its sheet to --checked: {command}"
+    def term_of(self, flag: str) -> Term | None:
+        """For a flag that takes one column."""
+        return self.asked[flag][0][0] if self.asked[flag] else None
 
-    def ask_for_rows(self, problem: str, by: Sequence[str]) -> None:
-        """Some figures lack checked rows, which a draw `by` these columns would give."""
-        sheets, frames = self.sheets, self.sheets.frames
-        size = max([100, *(math.ceil(1.5 * frame.size) for frame in frames)])  # so that some row is new
-        if frames and not self.is_covered.all():
-            skip = shlex.join(dict.fromkeys(chain(*(frame.skip for frame in frames))))
-            problem = (
-                f"{(~self.is_covered).sum():,} rows could not have been checked, so nothing is estimated that includes "
-                f"them: {skip and f'the draw had --skip {skip}, or '}their query or group has no voted row in the "
-                "sheet, or its texts have changed since the draw."
+    def slope_of(self, term: Term) -> np.ndarray | None:
+        """(N,), or None where the term makes categories."""
+        column = self.columns[term].sorted()
+        if term.period == "trend":
+            days = column.each(int)
+            return (days - days.min()) / DAYS_IN_A_YEAR
+        if term.period or term.reference is not None:
+            return None
+        way_out = f"; or, for categories, give the reference, as in {shlex.quote(f'{term.name}={column.values[0]}')}"
+        return read_numbers(column, term, self.given.get("decimal"), way_out)
+
+    def numbers_of(self, term: Term, flag: str) -> np.ndarray:
+        """(N,) for a flag that takes nothing else."""
+        numbers = read_numbers(self.columns[term].sorted(), term, self.given.get("decimal"))
+        if numbers is None:
+            raise InputError(
+                f"{flag} takes a column of numbers, and {term.name!r} has {listed(self.columns[term].values)}"
             )
-        elif by and frames and all(frame.by != tuple(by) for frame in frames):
-            size = LEAST_CHECKED
-        if any(entry.row not in sheets.votes for entry in sheets.entries if entry.row >= 0):
-            problem += " Fill in the rest of the sheet, and see if that is enough."
-        if len(self.query.values) > 20:
-            problem += " To count all queries as one, name their column in --ignore-columns."
-        self.remarks.cautions.append(f"{problem} {self.how_to_draw(by, size)}")
+        return numbers
 
-    def say_what_halves(self, more_rows: list[float]) -> None:
-        """`more_rows` would halve each part's intervals, and are infinite where no number would."""
-        more, unchecked = max(sum(more_rows), 1), len(self.texts) - self.sample.checked
-        if not unchecked:
-            self.remarks.advice = "Every row is checked."
-        elif more > unchecked:
-            self.remarks.advice = "Checking every row would not halve the intervals: the corpus is too small."
-        elif more_rows:
-            more = min(float(f"{more:.2g}"), unchecked)
-            self.remarks.advice = f"About {more:,.0f} more checked rows would halve the intervals."
+    def weighted(self, term: Term) -> "Evidence":
+        evidence = self.without_empty([term])
+        weights = evidence.numbers_of(term, "--weights")
+        if weights.min() < 0 or not weights.any():
+            raise InputError(
+                f"--weights {term.name} has {weights.min():g}. None may be below 0, and some must be above"
+            )
+        self.remarks.method.append(f"Each row counts in proportion to its {term.name}.")
+        return replace(evidence, weights=weights / weights.max())
+
+    def clusters(self, term: Term | None = None) -> np.ndarray:
+        """(N,) Where none are named, the copies of a text are one: a retweet tells no more than its first posting."""
+        clusters = np.unique(self.columns[term].codes if term else self.texts, return_inverse=True)[1]
+        if term and not clusters.any():
+            raise InputError(f"--cluster {term.name} has just one value. Leave it out")
+        return clusters if clusters.any() else np.arange(len(clusters))  # one text is what an emptied column gives
 
 
-def gather_evidence(
-    flags: Estimating, given: Options, asked: dict[str, Names]
-) -> tuple[Evidence, dict[str, list[Term]]]:
-    sheets, terms = open_inputs(flags, given, asked | {"--predicted": flags.predicted})
-    corpus, models = sheets.corpus, terms.pop("--predicted")
-    remarks = Remarks([], [], [term.name for term in chain(*terms.values()) if term.period not in ("", "trend")])
-    others = [term.source for term in chain(models, *terms.values())]
+def gather_evidence(flags: Estimating, given: Options, texts_of: dict[str, Names]) -> Evidence:
+    """`texts_of` has what follows each flag that names columns."""
+    shared = {"--predicted": flags.predicted, "--weights": flags.weights and [flags.weights]}
+    sheets, asked = open_inputs(flags, given, texts_of | shared)
+    corpus, models = sheets.corpus, [term for (term,) in asked.pop("--predicted")]
+    terms = terms_in(*asked.values())
+    remarks = Remarks([term.name for term in terms if term.period not in ("", "trend")])
+    others = [term.source for term in models + terms]
     votes = sheets.votes if sheets.tables else votes_in_corpus(corpus, others, remarks.cautions)
 
     renames = label_map(flags.map_labels or [])
@@ -337,18 +263,18 @@ def gather_evidence(
     # Counts do not say which vote came first.
     takes_all = bool(flags.count_columns) or corpus.is_kept[list(votes)].sum() == corpus.is_kept.sum()
     counted = [votes.get(row, []) if corpus.is_kept[row] else [] for row in design.rows.tolist()]
-    rows, sample = next(
-        design.sample(vote_shares(counted, predictions.labels, takes_all, remarks)).parts(~corpus.is_kept)
-    )
-    describe_sample(sheets, sample, len(rows), remarks.method)
+    sample = design.sample(vote_shares(counted, predictions.labels, takes_all, remarks))
+    rows, sample = next(sample.parts(~corpus.is_kept))
+    remarks.method[:0] = [describe_sample(sheets, sample, len(rows)), describe_coders(sheets.cells(CODER), counted)]
 
     query = corpus.query[rows].renamed(lambda name: name * (not corpus.pools_queries)).sorted()
     texts = corpus.texts[rows] if corpus.text_names else rows
     evidence = Evidence(
         labels=predictions.labels,
         query=query,
-        columns={term: groups_of(corpus, term, flags.date_format, remarks.cautions) for term in chain(*terms.values())},
+        columns={term: groups_of(corpus, term, flags.date_format, remarks.cautions) for term in terms},
         numbers={},
+        weights=np.broadcast_to(1.0, len(rows)),
         texts=texts,
         probabilities=predictions.combined(rows, query.codes, texts % FOLDS, sample, bool(sheets.frames)),
         predicted=predictions.predicted[rows],
@@ -356,9 +282,11 @@ def gather_evidence(
         sample=sample,
         sheets=sheets,
         given=given,
+        asked=asked,
         remarks=remarks,
     )
-    return evidence, terms
+    weights = evidence.term_of("--weights")
+    return evidence.weighted(weights) if weights else evidence
 
 
 def groups_of(corpus: Corpus, term: Term, date_format: str | None, cautions: list[str]) -> Column:
@@ -373,11 +301,10 @@ def groups_of(corpus: Corpus, term: Term, date_format: str | None, cautions: lis
     return column
 
 
-def describe_sample(sheets: Sheets, sample: Sample, size: int, method: list[str]) -> None:
+def describe_sample(sheets: Sheets, sample: Sample, size: int) -> str:
     by = " and ".join(dict.fromkeys(chain(*(frame.by for frame in sheets.frames))))
-    how = f"were drawn at random{by and f' within each {by}'}, with known chances"
-    method.insert(0, f"People voted on {sample.checked:,} of the {size:,} rows.")
-    if sample.checked < size:
-        method.insert(1, f"Those {how if sheets.frames else 'are assumed to be a random sample'}.")
+    how = f"drawn at random{by and f' within each {by}'}, with known chances" if sheets.frames else "said to be random"
+    sentence = f"People voted on a sample of {sample.checked:,} of the {size:,} rows, which was {how}."
     if gaps := len(sample.rows) - sample.checked:
-        method.append(f"Another {gaps:,} rows of the sample got no vote. {WIDENED}.")
+        sentence += f" Another {gaps:,} rows of it got no vote. {WIDENED}."
+    return sentence if sample.checked < size else f"People voted on all {size:,} rows."

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stance.findings.equation import Equation, Sample
-from stance.numerics import ratio, t_quantile, t_tail
+from stance.numerics import f_tail, ratio, t_quantile, t_tail
 
 LEAST_CHECKED = 20
 LEAST_EFFECTIVE = 5  # rows, where a few of the checked ones speak for nearly all the rest
 HEAVIEST = 200  # clusters that get Bell and McCaffrey's correction. Each of the others has too small a part to need it
+MOST_SCORES = 20_000_000  # in one joint test
 SIDES = (-1, 1)
 t_95 = cache(t_quantile)
 
@@ -28,6 +29,7 @@ class Doubt:
     pull: np.ndarray  # (n,)
     errors: np.ndarray  # (n,)
     room: np.ndarray  # how far an unchecked row's y could be below its guess, and how far above
+    unseen: float  # the unchecked rows' squared levers, beyond what the checked ones show of them
 
     @property
     def unchecked(self) -> np.ndarray:
@@ -37,12 +39,13 @@ class Doubt:
     def variance(self) -> float:
         """Over the draws."""
         parts, fellows = self.pull * self.errors, self.sample.fellows
-        return max(0, self.unchecked * fellows / np.maximum(fellows - 1, 1) @ (parts * self.sample.centred(parts)))
+        shown = self.unchecked * fellows / np.maximum(fellows - 1, 1) @ (parts * self.sample.centred(parts))
+        return max(0, shown) + self.unseen * np.mean(self.errors**2)
 
-    def effective_rows(self, clusters: np.ndarray) -> np.ndarray:
-        """As many rows, or clusters, of equal pull would give the variance as surely (Satterthwaite)."""
-        parts = np.bincount(clusters, self.unchecked * self.pull**2)
-        return ratio(parts.sum() ** 2, parts @ parts)
+    @property
+    def parts(self) -> np.ndarray:
+        """(n,) each row's in the variance, if all the errors were of one size."""
+        return self.unchecked * self.pull**2
 
     def typical(self, sizes: np.ndarray) -> np.ndarray:
         """A mean in which a row counts by its part in the variance."""
@@ -60,9 +63,17 @@ class Doubt:
         return ratio(cubes, parts @ parts + (extreme**2 if cubes > 0 else 2 * self.typical(abs(self.pull)) ** 2))
 
 
+def effective_count(parts: np.ndarray) -> float:
+    """As many equal parts would give their sum as surely (Satterthwaite; Kish)."""
+    return float(ratio(parts.sum() ** 2, parts @ parts))
+
+
 def doubt_of(equation: Equation, lever: np.ndarray) -> Doubt:
     room = np.array([equation.guess.max(), 1 - equation.guess.min()])
-    return Doubt(equation.sample, equation.pull(lever), equation.errors, room)
+    # A few rows may have most of the weight. The sample tends to miss them, but their weight is known.
+    sample, pull = equation.sample, equation.pull(lever)
+    unseen = lever @ lever - lever[sample.rows] @ (lever[sample.rows] + pull * (1 - sample.chance))
+    return Doubt(sample, pull, equation.errors, room, max(unseen, 0) if (sample.chance < 1).any() else 0)
 
 
 def distance_to_end(variance: float, growth: np.ndarray, t: float, bend: np.ndarray | float = 0) -> np.ndarray:
@@ -84,7 +95,14 @@ class Figure(NamedTuple):
     doubt: Doubt
     p_value: float = np.nan
     standard_error: float = np.nan
-    share: float = np.nan  # that the unchecked rows have in its variance
+    variance: float = np.nan  # behind the interval
+    freedom: float = 0  # its degrees, where the figure may enter a joint test
+    scores: np.ndarray = np.zeros(0)  # (G,) whose squares add up to the standard error's
+
+    @property
+    def share(self) -> float:
+        """That the unchecked rows have in its variance."""
+        return self.doubt.variance / self.variance if self.variance > 1e-20 else 1
 
     @property
     def interval(self) -> list[float] | None:
@@ -98,12 +116,14 @@ def corpus_figure(equation: Equation) -> Figure:
     bounds = w[rows] @ equation.y / w.sum() + np.array(
         [0, unchecked.sum()]
     )  # if no other row had the label, or all had
-    estimate, effective = equation.fit.coefficients[0].clip(*bounds), float(doubt.effective_rows(np.arange(len(rows))))
+    estimate = equation.fit.coefficients[0].clip(*bounds)
+    # Unequal chances cost degrees of freedom. Unequal weights cost fewer, since `unseen` allows for them.
+    effective = min(effective_count(ratio(doubt.parts, w[rows] ** 2)), effective_count(np.sqrt(doubt.parts)))
     if effective < LEAST_EFFECTIVE - 1e-9:
         return Figure(estimate, bounds * (np.nan if len(unchecked) else 1), doubt)
 
     t, variance = t_95(round(effective - 2, 1)), doubt.variance * (effective - 1) / (effective - 2)
-    bend = doubt.unchecked @ doubt.pull**2 / doubt.pull[doubt.unchecked > 0].sum() ** 2
+    bend = doubt.parts.sum() / doubt.pull[doubt.unchecked > 0].sum() ** 2
     distances = distance_to_end(variance, np.array([doubt.growth(side) for side in SIDES]), t, bend)
     distances += doubt.room * unchecked.max() * len(rows) / len(w)  # of a few unchecked rows, one may be extreme
     return Figure(estimate, (estimate + SIDES * distances).clip(*bounds), doubt)
@@ -116,18 +136,17 @@ def robust_figure(contrast: np.ndarray, clusters: np.ndarray, are_copies: bool, 
     """
     equation = equation.solvable
     fit, rows, chance = equation.fit, equation.sample.rows, equation.sample.chance
-    estimate, lever = contrast @ fit.coefficients, equation.lever(contrast)
+    estimate, (base, lever) = contrast @ fit.coefficients, equation.influence(contrast)
     doubt = doubt_of(equation, lever)
     doubt = replace(doubt, errors=equation.enlarged_errors, room=doubt.room.clip(0, 1))
 
-    influence = lever * (equation.guess - fit.fitted)
+    influence = base + lever * equation.guess
     influence[rows] += doubt.pull * doubt.errors
     scores = np.bincount(clusters, influence)  # (G,)
     N, G = len(lever), len(scores)
-    plain = float(scores @ scores)
-    if G < N or not equation.logistic:  # as statsmodels has it
-        plain *= G / (G - 1) * (N - 1) / (N - len(contrast))
-    scales, freedom = bell_mccaffrey(equation, lever, clusters)
+    usual = G / (G - 1) * (N - 1) / (N - len(contrast)) if G < N or not equation.logistic else 1  # as in statsmodels
+    plain = usual * float(scores @ scores)
+    scales, freedom = bell_mccaffrey(equation, contrast, clusters)
     if not freedom:
         return Figure(estimate, np.full(2, np.nan), doubt)
 
@@ -135,27 +154,34 @@ def robust_figure(contrast: np.ndarray, clusters: np.ndarray, are_copies: bool, 
     if equation.is_penalised:  # rows that all lack the label have no residuals to speak of
         plain = max(plain, float(np.take(fit.slope, rows) @ doubt.pull**2))
         variance = max(variance, plain)
-    if are_copies:  # a few texts have most of the copies, and if by luck they all lack the label, no residual shows it
+    if are_copies and equation.outcome is None:
+        # A few texts have most of the copies. If by luck they all lack the label, no residual shows that luck.
         spread = np.average((equation.y - fit.fitted[rows]) ** 2, weights=1 / chance)
         variance = max(variance, spread * (np.bincount(clusters, lever) ** 2 @ (np.bincount(clusters) > 1)))
 
     share = doubt.variance / variance if variance > 1e-20 else 1.0
     if doubt.unchecked.any():
-        freedom = min(freedom, max(float(doubt.effective_rows(clusters[rows])) - 1, 1) / max(share, 1e-3) ** 2)
-    growth = np.array([doubt.growth(side) for side in SIDES]) * share * (not equation.logistic)  # log-odds have no skew
+        freedom = min(
+            freedom, max(effective_count(np.bincount(clusters[rows], doubt.parts)) - 1, 1) / max(share, 1e-3) ** 2
+        )
+    growth = np.array([doubt.growth(side) for side in SIDES]) * share
+    growth *= not equation.logistic and equation.outcome is None  # only a share's variance follows its size
     ends = estimate + SIDES * distance_to_end(variance, growth, t_95(round(freedom, 2)))
     variance_at_zero = variance + growth[int(estimate <= 0)] * abs(estimate)
     p_value = t_tail(abs(estimate) / max(variance_at_zero, 1e-24) ** 0.5, freedom)
-    return Figure(estimate, ends, doubt, p_value, plain**0.5, share)
+    # Merging clusters leaves a joint test valid, and bounds the memory.
+    scores = np.bincount(np.arange(G) % (MOST_SCORES // equation.guide.width), scores * usual**0.5)
+    return Figure(estimate, ends, doubt, p_value, plain**0.5, variance, freedom * (not equation.is_penalised), scores)
 
 
-def bell_mccaffrey(equation: Equation, lever: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, float]:
+def bell_mccaffrey(equation: Equation, contrast: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, float]:
     """A fit shrinks its own residuals. (G,) what makes up for that in each squared score, and the degrees of freedom.
 
     After Bell and McCaffrey (2002), from the scores' covariance as it would be if the rows were independent. A figure
     that rests on one cluster, whose own luck nothing can show, has no degrees of freedom.
     """
-    x, w, (_, bread, _, slope, _) = equation.x, equation.w, equation.fit
+    x, w, (_, bread, _, slope, _) = equation.regressors, equation.w, equation.fit
+    lever = w * x.times(bread @ contrast)
     sizes = np.bincount(clusters, lever**2 * slope)  # (G,) each score's variance, but for the fit
     heavy, light = np.split(np.argsort(-sizes), [HEAVIEST])
     place = np.full(len(sizes), len(heavy))
@@ -186,4 +212,28 @@ def with_gaps(figure_of: Callable[[Equation], Figure], equation: Equation) -> Fi
     )
     ends = np.stack([least.ends, figure.ends, most.ends])
     p_value = np.max([least.p_value, figure.p_value, most.p_value, least.estimate * most.estimate <= 0])
-    return figure._replace(ends=np.array([ends.min(), ends.max()]), p_value=p_value)
+    return figure._replace(ends=np.array([ends.min(), ends.max()]), p_value=p_value, freedom=0)
+
+
+def joint_p_value(figures: list[Figure], equation: Equation, clusters: np.ndarray) -> float:
+    """That all of these are zero, by Wald's F. With every row checked, it is statsmodels' and Stata's.
+
+    That test needs several degrees of freedom for each figure. With fewer, or with gaps, Bonferroni's bound stands in.
+    """
+    count, freedom = len(figures), min(figure.freedom for figure in figures)
+    N, G, is_census = len(clusters), clusters.max() + 1, equation.sample.checked == len(clusters)
+    if freedom < (5 if is_census else 10) * max(count, 2) or (count == 1 and not is_census):
+        return np.minimum(1, count * np.min([figure.p_value for figure in figures]))
+
+    def statistic(scores: np.ndarray) -> float:
+        sizes = np.linalg.norm(scores, axis=1).clip(min=1e-150)  # the figures may differ in their units
+        z = np.array([figure.estimate for figure in figures]) / sizes
+        return float(z @ np.linalg.solve(scores @ scores.T / sizes / sizes[:, None] + 1e-12 * np.eye(count), z)) / count
+
+    wald = statistic(np.stack([figure.scores for figure in figures]))
+    if is_census:
+        return f_tail(wald, count, G - 1 if G < N else N - equation.x.width)
+    wald *= min(figure.standard_error**2 / max(figure.variance, 1e-24) for figure in figures) * (G - count) / (G - 1)
+    # A category whose checked rows all lack a rare label shows no variance. So the pooled one must agree.
+    pooled = np.stack([figure.doubt.pull for figure in figures]) * np.std(equation.enlarged_errors)
+    return f_tail(min(wald, statistic(pooled)), count, freedom)

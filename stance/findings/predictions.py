@@ -55,7 +55,8 @@ class Predictions:
         if not 0 < len(labels) <= MAX_LABELS:
             raise InputError(
                 f"{corpus.table.name} has no votes and no labels to estimate from. Draw a sheet, vote on it, and "
-                "give it as --checked. For a column of labels from elsewhere, give --predicted COLUMN too"
+                "give it as --checked. For a column of labels from elsewhere, give --predicted COLUMN too; for one of "
+                "people's votes on every row, --vote-columns"
             )
         self.labels = labels
 
@@ -110,7 +111,8 @@ class Predictions:
         return combined
 
     def describe(self, is_sample: bool, uses_own: bool) -> None:
-        sources = ["a model, none of whose predictions had seen that row's votes"] * uses_own
+        model = self.corpus.receipt.get("model")
+        sources = [f"a text classifier{f' built on {model}' if model else ''}"] * uses_own
         sources += [f"the column {name!r}" for name in self.features]
         if is_sample and sources:
             self.remarks.method.append(
@@ -119,7 +121,14 @@ class Predictions:
                 "that the predictions' errors do not bias the estimate. The predictions' weight was fitted to the "
                 "checked rows, as in PPI++ (Angelopoulos, Duchi and Zrnic, 2023)."
             )
-        elif is_sample:
+        if uses_own:
+            self.remarks.method.append(
+                "No prediction of the classifier had seen its own row's votes: where it learnt from checked rows, it "
+                "was cross-fitted (Zrnic and Candès, 2024)."
+            )
+        if is_sample and self.features:
+            self.remarks.method.append(f"The columns were fitted to the votes in {FOLDS} folds, each without its own.")
+        if is_sample and not sources:
             self.remarks.method.append("No prediction was used: each checked row counts by the inverse of its chance.")
 
 

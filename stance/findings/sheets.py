@@ -30,76 +30,31 @@ from stance.findings.design import (
     strata_again,
     strata_of,
 )
+from stance.findings.votes import Votes, votes_by_column
 from stance.paper.documents import digest
 from stance.settings import Reading
-from stance.tables import CELL_CHARACTERS, Line, Table, as_label, plain, spell, spelling, text_mark
-from stance.tables.columns import called, named, names_of, refuse, usual_role, widened
+from stance.tables import CELL_CHARACTERS, Table, plain, spelling, text_mark
+from stance.tables.columns import called
 from stance.tables.formats import is_data_file
-from stance.tables.options import relabel, set_machines_apart, split_pattern
-from stance.tables.reading import files_under, open_table, read_rows
+from stance.tables.options import split_pattern
+from stance.tables.reading import files_under, open_table
 from stance.tables.sheets import (
     CHOICES,
     DRAWN_BY,
     FRAME,
     KEY,
     Key,
-    as_plain_table,
     cells_of,
     each_vote_once,
     is_sheet,
     key_in,
-    offered_labels,
     row_key,
     turn_of,
-    vote_columns,
 )
-from stance.tables.votes import TICK, as_list
+from stance.tables.votes import as_list
 from stance.tables.writing import from_cell
 
 COLUMNS = (KEY, "query", "text", "vote1", "vote2", "vote3", CHOICES, DRAWN_BY, FRAME)
-Votes = dict[int, list[list[str]]]  # a line's place, or a row -> its votes in order, each with the labels that it ticks
-
-
-def votes_in(table: Table, columns: list[int], labels: list[str], settings: Reading) -> Votes:
-    """Among these columns, they are found as in any file. A line whose votes are all mapped to nothing has []."""
-    lines = [
-        Line(place, line.where, [f"line {place}", *(line.cells[column] for column in columns)])
-        for place, line in enumerate(table.lines)
-    ]
-    table = Table(table.name, ["text", *names_of(table, columns)], lines.__iter__)
-    no_text = dict.fromkeys(["text_column", "text_columns", "query_column", "id_column", "skip", "ignore_columns"])
-    rows = read_rows(table, replace(settings, query="", **no_text)).rows if lines else []  # type: ignore[arg-type]
-    rows, votes = set_machines_apart(rows, settings.machines or []), {}
-    for place, row in enumerate(relabel(rows, settings, ["map_labels"])[0]):
-        if rows[place].votes:
-            votes[place] = [[spell(from_cell(tick)) for tick in vote.label.split(TICK)] for vote in row.votes]
-            if labels and (unknown := set(chain(*votes[place])).difference(map(as_label, labels))):
-                raise InputError(
-                    f"{row.where}: the vote {listed(sorted(unknown))} is none of the model's labels, {listed(labels)}. "
-                    "Correct it, or give --map-labels OLD=NEW. If its column has no votes, name it in --ignore-columns"
-                )
-    return votes
-
-
-def votes_by_column(table: Table, labels: list[str], settings: Reading, models: list[str]) -> dict[str, Votes]:
-    """Of the columns that the flags name, each sheet may have its own. Those of `models` hold no votes."""
-    table = table.hiding(named(table, [*(settings.ignore_columns or []), *models], "ignored", required=False))
-    if settings.vote_columns and not vote_columns(table, settings):
-        refuse(table, f"there is no column {listed(settings.vote_columns)}", "votes", ", for each sheet")
-    if not offered_labels(table):  # by which a column is known to hold labels
-        table = replace(table, header=[name * (name != CHOICES) for name in table.header])
-        table = widened(table, [CHOICES], lambda _: [" / ".join(labels)])
-    table, settings = as_plain_table(table, settings)
-    counts = named(table, settings.count_columns or [], "counts")
-    columns = counts or [column for column in vote_columns(table, settings) if column not in table.hidden]
-    note(f"{table.name}: votes = {listed(names_of(table, columns))}")
-
-    signers = [i for i, name in enumerate(table.header) if settings.machines and usual_role(name) == "annotator"]
-    settings, votes = replace(settings, annotator_column=None, columns_are_annotators=False), {}
-    for column, name in zip(columns[:1] if counts else columns, names_of(table, columns), strict=False):
-        own = settings if counts else replace(settings, vote_columns=[name])
-        votes[name] = votes_in(table, (counts or [column]) + signers, labels, own)
-    return votes
 
 
 @dataclass
@@ -132,6 +87,7 @@ class Sheets:
         checked = chain.from_iterable(map(sheets_in, checked))
         tables = [open_table(own, reading_of(own, reading), list(map(plain, COLUMNS)), whole=True) for own in checked]
         self.tables = each_vote_once(tables, settings)
+        self.votes: Votes = {}
         self.frames: dict[Frame, set[str]] = {}  # with their strata's checksums
         self.by_table = list(map(self.entries_of, self.tables))
         self.entries = list(chain(*self.by_table))

@@ -16,9 +16,11 @@ class Shares(NamedTuple):
     worth: np.ndarray
 
 
-def shares_of(probabilities, rows, votes, strata=None):
+def shares_of(probabilities, rows, votes, strata=None, weights=None):
     """Of one group. `rows` are in order."""
     one, ones = np.zeros(len(probabilities), dtype=int), np.ones(len(probabilities))
     sample = Design(rows, one if strata is None else strata, ones).sample(votes)
-    group = SimpleNamespace(sample=sample, probabilities=probabilities, is_covered=ones > 0, weights=ones)
+    group = SimpleNamespace(
+        sample=sample, probabilities=probabilities, is_covered=ones > 0, weights=ones if weights is None else weights
+    )
     return Shares(*shares_in(group, model_weights(group, one)).T)

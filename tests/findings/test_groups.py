@@ -94,3 +94,16 @@ def test_a_weight_that_is_fitted_across_100_small_strata_adds_no_bias():
         errors.append(found.share[1] - y.mean())
         holds.append(found.low[1] <= y.mean() <= found.high[1])
     assert abs(np.mean(errors)) < 0.001 and np.mean(holds) >= 0.93
+
+
+@pytest.mark.parametrize("spread", [1, 2])
+def test_intervals_hold_where_a_few_rows_have_most_of_the_weight(spread):
+    generator, holds = np.random.default_rng(0), []
+    for _ in range(150):
+        votes, f = corpus(generator, 1000, [0.9, 0.1], skill=2)
+        weights = generator.lognormal(votes[:, 1], spread)
+        found = shares_of(f, np.arange(300), votes[:300], weights=weights)
+        holds += [found.low[1] <= np.average(votes[:, 1], weights=weights) <= found.high[1]] * np.isfinite(
+            found.low[1:]
+        ).sum()
+    assert len(holds) >= 135 and np.mean(holds) >= 0.92
