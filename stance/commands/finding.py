@@ -20,8 +20,8 @@ from stance.paper.documents import squeeze
 from stance.reports.blocks import Block, Sentence, as_html, as_latex, as_svg, as_text, holds_tables
 from stance.reports.findings import coefficient_blocks, page_blocks, share_blocks
 from stance.settings import Options
-from stance.tables import as_label
 from stance.tables.formats import read_text
+from stance.tables.votes import as_label
 from stance.tables.writing import output_file, write_rows
 
 

@@ -13,7 +13,8 @@ from stance.paper.hardware import Hardware, choose_hardware
 from stance.paper.sentences import Splitter
 from stance.recipes.settings import BEYOND_THE_PAPER, Settings, check_recipe, recipe_flags
 from stance.runs.recipe import fit_recipe
-from stance.runs.record import RUN, STATE, RunRecord, recorded_splits
+from stance.runs.record import RUN, STATE, RunRecord
+from stance.runs.resuming import recorded_splits
 from stance.runs.run import Run, encode_corpus, fit_as_the_paper, holds_this_run
 from stance.runs.teacher import with_teacher
 from stance.runs.torchrun import IS_STARTED_BY_TORCHRUN, joined

@@ -24,13 +24,14 @@ from stance.findings import Column, Term
 from stance.findings.cells import periods_of
 from stance.paper.documents import digest, squeeze
 from stance.settings import Reading
-from stance.tables import BLANK, NO_MATCH, Line, Table, as_key, as_label, as_shown, as_text, plain, spell, spelling
+from stance.tables import BLANK, NO_MATCH, Line, Table, as_shown, as_text, plain, spelling
 from stance.tables.columns import called, flagged_names, named, names_of, refuse, usual_role, usually, with_fields
 from stance.tables.formats import REPEATED_HEADER
 from stance.tables.options import fits, split_pattern
 from stance.tables.platforms import joined_pieces
 from stance.tables.reading import Pairs, open_table
 from stance.tables.sheets import MISSING, is_sheet
+from stance.tables.votes import as_key, as_label, spell
 from stance.tables.writing import from_cell, receipt_of
 
 PREFIX = "stance_"  # of the columns that `label` wrote, where the input has such names

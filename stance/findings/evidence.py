@@ -19,9 +19,9 @@ from stance.findings.predictions import FOLDS, Predictions, looks_picked
 from stance.findings.sheets import Sheets
 from stance.findings.votes import Votes, columns_of_votes, describe_coders, vote_shares, votes_in_corpus
 from stance.settings import Names, Options, Reading, overridden
-from stance.tables import check_not_rounded, spell
 from stance.tables.columns import (
     called,
+    check_not_rounded,
     named,
     names_of,
     refuse,
@@ -29,6 +29,7 @@ from stance.tables.columns import (
 )
 from stance.tables.options import label_map, split_pattern
 from stance.tables.sheets import CHOICES, CODER, row_key
+from stance.tables.votes import spell
 
 Asked = dict[str, list[tuple[Term, ...]]]  # a flag -> each thing that follows it: one term, or a product's factors
 DAYS_IN_A_YEAR = 365.25

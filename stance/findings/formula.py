@@ -11,7 +11,7 @@ from stance.findings import Term
 from stance.findings.cells import as_float
 from stance.findings.equation import Matrix, undecided
 from stance.findings.evidence import Evidence
-from stance.tables import check_not_rounded
+from stance.tables.columns import check_not_rounded
 
 MAX_COEFFICIENTS, MAX_CONTROLS = 200, 2_000
 LEAST_IN_CATEGORY = 10  # checked rows

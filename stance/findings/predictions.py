@@ -16,9 +16,9 @@ from stance.findings.corpus import SEEN, Corpus
 from stance.findings.equation import Sample
 from stance.findings.intervals import LEAST_CHECKED
 from stance.settings import MAX_LABELS
-from stance.tables import as_label, spell
 from stance.tables.columns import names_of
 from stance.tables.options import label_map
+from stance.tables.votes import as_label, spell
 
 FOLDS = 20
 PRIOR_ROWS = 2  # that say a column tells nothing

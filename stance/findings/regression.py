@@ -17,7 +17,7 @@ from stance.findings.evidence import Evidence
 from stance.findings.formula import LEAST_IN_CATEGORY, Formula, Product, among
 from stance.findings.intervals import LEAST_CHECKED, Figure, joint_p_value, robust_figure, rows_needed, with_gaps
 from stance.numerics import defined
-from stance.tables import as_label
+from stance.tables.votes import as_label
 
 FIRTH = "Where the label was too rare or too common for the usual fit, Firth's (1993) was made on the checked rows."
 

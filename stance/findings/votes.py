@@ -13,7 +13,7 @@ from stance.findings import Remarks, crossed
 from stance.findings.corpus import Corpus, unless_missing
 from stance.findings.equation import rows_in
 from stance.settings import Reading
-from stance.tables import Line, Table, as_label, plain, spell
+from stance.tables import Line, Table, plain
 from stance.tables.columns import (
     NUMBERED,
     ONE_VOTE,
@@ -32,7 +32,7 @@ from stance.tables.options import relabel, set_machines_apart
 from stance.tables.platforms import platform_of
 from stance.tables.reading import read_rows
 from stance.tables.sheets import CHOICES, as_plain_table, offered_labels, vote_columns
-from stance.tables.votes import TICK
+from stance.tables.votes import TICK, as_label, spell
 from stance.tables.writing import from_cell
 
 Votes = dict[int, list[list[str]]]  # a line's place, or a row -> its votes in order, each with the labels that it ticks

@@ -18,8 +18,9 @@ from stance.prediction.explaining import Explanation, explain
 from stance.prediction.predictor import Predictor, open_predictor
 from stance.recipes.head import Departure, as_annotator
 from stance.settings import MAX_CHARACTERS, Data
-from stance.tables import as_key, as_text
+from stance.tables import as_text
 from stance.tables.columns import usual_role
+from stance.tables.votes import as_key
 
 
 class Classifier:

@@ -11,12 +11,14 @@ from stance.annotators import scale_of
 from stance.console import InputError, listed, note, warn
 from stance.paper.documents import Document
 from stance.paper.scoring import Prediction, outcomes_of
-from stance.prediction.predictor import Predictor
+from stance.prediction.predictor import Predictor, recorded_settings
 from stance.prediction.scores import Scores, bootstrap_groups, guesses_for, summarise, vote_scores, weak_intervals
-from stance.runs.record import RunRecord, query_votes, recorded_settings, recorded_splits
+from stance.runs.record import RunRecord, query_votes
+from stance.runs.resuming import recorded_splits
 from stance.settings import IN_MEMORY, Dataset, Options, overridden
-from stance.tables import as_key, text_mark
+from stance.tables import text_mark
 from stance.tables.corpus import Corpus, Entry, load_corpus
+from stance.tables.votes import as_key
 from stance.tables.writing import columns_of, write_rows
 
 TEXT_SETTINGS, QUERY_SETTINGS = ["text_column", "text_columns"], ["query", "query_column"]

@@ -29,11 +29,13 @@ from stance.paper.scoring import Prediction
 from stance.paper.sentences import Splitter
 from stance.recipes.head import Head, head_from, read_departures
 from stance.recipes.settings import Settings
-from stance.runs.record import ANNOTATORS, HEAD, RUN, RunRecord, read_finished_run, recorded_settings
+from stance.runs.record import ANNOTATORS, HEAD, RUN, RunRecord
+from stance.runs.resuming import damage
 from stance.runs.run import tokenizer_of
-from stance.settings import Options, overridden
+from stance.settings import Options, options_for, overridden
 from stance.tables import exact_mark, text_mark
-from stance.upgrade import earlier_heads
+from stance.typed import checked
+from stance.upgrade import earlier_heads, read_record
 
 OPTIONS = ("device", "precision", "micro_batch_tokens", "chunk", "splitter")  # the settings that a caller may change
 
@@ -169,6 +171,21 @@ class Predictions(Mapping[str, Prediction]):
             for id, (read, whole) in ends.items()
             if read < whole and not self.predictor.settings.chunk
         }
+
+
+def read_finished_run(folder: Path) -> RunRecord:
+    if not (folder / RUN).is_file():
+        raise InputError(f"{folder} is no checkpoint: it has no {RUN}. Give the folder that train's --out named")
+    record: RunRecord = read_record(folder / RUN, RunRecord)
+    if not record["finished"]:
+        raise InputError(f"the run in {folder} is unfinished. Give the same train command again to resume it")
+    if problems := damage(folder, record):
+        raise InputError(f"{problems[0]}. Restore it from a copy, or train anew with train's --overwrite")
+    return record
+
+
+def recorded_settings(record: RunRecord) -> Settings:
+    return Settings(**checked(Settings, options_for(Settings, record["settings"] | {"splitter": record["splitter"]})))
 
 
 def open_predictor(flags: Load) -> Predictor:

@@ -14,7 +14,7 @@ from stance.numerics import defined
 from stance.paper.documents import Document, digest
 from stance.paper.scoring import TIE, Figures, Outcomes, class_scores, figures_of, mean, no_good, scores
 from stance.recipes.head import Departure, as_annotator
-from stance.tables import as_key
+from stance.tables.votes import as_key
 
 RESAMPLES = 1000
 FEW_GROUPS = 30

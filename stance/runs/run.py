@@ -41,11 +41,10 @@ from stance.runs.record import (
     STATE,
     BaseModel,
     RunRecord,
-    damage,
-    differences,
     texts_learnt,
     work_record,
 )
+from stance.runs.resuming import damage, differences
 from stance.settings import MODELS, Options
 from stance.tables import exact_mark, is_intact, text_mark
 from stance.tables.corpus import Corpus

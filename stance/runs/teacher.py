@@ -6,9 +6,10 @@ from stance.console import InputError, listed, warn
 from stance.findings.corpus import SEEN, labelled_rows, receipt_beside
 from stance.paper.documents import Document, Vote
 from stance.recipes.settings import Settings
-from stance.tables import as_label, text_mark
+from stance.tables import text_mark
 from stance.tables.corpus import Corpus
 from stance.tables.options import fits_training, label_map
+from stance.tables.votes import as_label
 
 
 def with_teacher(corpus: Corpus, settings: Settings) -> Corpus:

@@ -31,18 +31,8 @@ from stance.recipes.fitting import fit_temperature
 from stance.recipes.head import Head, tempered
 from stance.recipes.settings import Settings
 from stance.runs.recipe import Features, fit_recipe, frozen_fit, plan_for, read_features, write_departures
-from stance.runs.record import (
-    ANNOTATORS,
-    LOG,
-    RUN,
-    RunRecord,
-    WorkRecord,
-    differences,
-    recorded_splits,
-    texts_learnt,
-    versions,
-    work_record,
-)
+from stance.runs.record import ANNOTATORS, LOG, RUN, RunRecord, WorkRecord, texts_learnt, versions, work_record
+from stance.runs.resuming import differences, recorded_splits
 from stance.runs.run import RUN_FILES, Encoded, Run, base_differences, encode_corpus, holds_this_run, write_log
 from stance.settings import MODELS, Options
 from stance.studies.comparisons import Trial

@@ -20,14 +20,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stance.console import InputError, listed
-from stance.paper.documents import Vote, digest, squeeze
+from stance.paper.documents import Vote, digest
 
 BLANK, SKIPPED, CONTROL_QUESTION, NO_MATCH = "blank", "skipped", "control", "not-in-joined-table"
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLIT_NAMES |= dict.fromkeys(("val", "dev", "valid", "validation"), "val")
 ROUNDED = re.compile(r"\d([.,]\d+)?[Ee]\+(1[1-9]|2\d)|[1-9]\d{5}0{10,}")  # as a spreadsheet shows it, and as a float is
 MAX_KEYS = 1000
-MAX_LABEL_CHARACTERS = 200
 CELL_CHARACTERS = 32_000  # Excel holds 32,767, and spills the rest into later rows
 Roles = dict[str, list[int]]  # role -> the numbers of its columns
 Columns = dict[str, dict[str, list[str]]]  # file -> role -> the names of its columns; 'unused' has the rest
@@ -112,38 +111,9 @@ def as_shown(cell: object) -> str:
     return str(cell) if isinstance(cell, list | dict) else as_text(cell).strip()
 
 
-def as_key(cell: object) -> str:
-    """7 and 7.0 are one key."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", as_shown(cell))
-
-
-def as_label(cell: object) -> str:
-    """'Not About', 'not_about' and 'not-about' are one label, as are 1, '1' and 1.0. No vote gives ''."""
-    text = as_text(cell)
-    if len(text) > MAX_LABEL_CHARACTERS:
-        raise InputError(f"the vote {listed([text])} is too long for a label. Name the votes with --vote-columns")
-    return spell(text)
-
-
-@lru_cache(maxsize=4096)
-def spell(label: str) -> str:
-    label = unicodedata.normalize("NFKC", re.sub("[\u200b\ufeff]", "", label))
-    label = re.sub(r"[ _]+", "-", squeeze(label).lower())
-    whole = re.fullmatch(r"\+?(-?\d+)(\.0+|,00?)?", label)
-    return whole[1] if whole else label
-
-
 def id_order(id: str) -> tuple[int, str]:
     """Numbers by their value, so that 9 is smaller than 10, and before names."""
     return (len(id), id) if id.isdecimal() else (1 << 30, id)
-
-
-def check_not_rounded(ids: Iterable[object], column: str, way_out: str = "") -> None:
-    if rounded := next(filter(ROUNDED.fullmatch, map(as_shown, ids)), None):
-        raise InputError(
-            f"{column!r} has ids that a spreadsheet has rounded, such as {rounded}, so different ones look alike. "
-            f"Give the file from before it was saved there, or open it with that column as text{way_out}"
-        )
 
 
 # Hashes by which a text is known again. Checkpoints and sheets store them, so none may ever change.

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from stance.console import InputError, listed
 from stance.settings import Reading, dashed
-from stance.tables import Line, Roles, Table, plain
+from stance.tables import ROUNDED, Line, Roles, Table, as_shown, plain
 from stance.tables.votes import decoded, same_votes
 
 # For each role, its usual names, in ranks. The first rank with a match decides; two matches in it are ambiguous.
@@ -95,6 +95,14 @@ def is_copy(table: Table, column: int) -> bool:
     """Exports repeat columns. A second one with the same name and the same cells says nothing new."""
     first = table.header.index(table.header[column])
     return first != column and first not in table.hidden and all(map(eq, table.column(first), table.column(column)))
+
+
+def check_not_rounded(ids: Iterable[object], column: str, way_out: str = "") -> None:
+    if rounded := next(filter(ROUNDED.fullmatch, map(as_shown, ids)), None):
+        raise InputError(
+            f"{column!r} has ids that a spreadsheet has rounded, such as {rounded}, so different ones look alike. "
+            f"Give the file from before it was saved there, or open it with that column as text{way_out}"
+        )
 
 
 def names_of(table: Table, columns: Iterable[int] | None = None) -> list[str]:

@@ -14,23 +14,20 @@ from typing import TYPE_CHECKING
 from stance.console import InputError, listed, warn
 from stance.paper.documents import Document, Vote, digest, squeeze
 from stance.settings import MAX_CHARACTERS, Dataset, Reading, dashed
-from stance.tables import (
-    NO_MATCH,
-    SKIPPED,
-    Line,
-    Roles,
-    Row,
-    Table,
-    as_key,
-    as_shown,
+from stance.tables import NO_MATCH, SKIPPED, Line, Roles, Row, Table, as_shown, id_order, plain
+from stance.tables.columns import (
+    NUMBERED,
+    SETTINGS,
+    called,
     check_not_rounded,
-    id_order,
-    plain,
-    spell,
+    known_names,
+    named,
+    names_of,
+    usual_role,
+    with_fields,
 )
-from stance.tables.columns import NUMBERED, SETTINGS, called, known_names, named, names_of, usual_role, with_fields
 from stance.tables.formats import table_of
-from stance.tables.votes import SEVERAL_CHOICES, TICK, answer_of, shared_vote, ticked
+from stance.tables.votes import SEVERAL_CHOICES, TICK, answer_of, as_key, shared_vote, spell, ticked
 from stance.tables.writing import from_cell
 
 if TYPE_CHECKING:

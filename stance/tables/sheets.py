@@ -11,9 +11,10 @@ from typing import NamedTuple
 from stance.console import InputError, listed, note
 from stance.paper.documents import digest
 from stance.settings import Reading
-from stance.tables import MAX_LABEL_CHARACTERS, Line, Table, as_shown, plain, spell, spelling, text_mark
+from stance.tables import Line, Table, as_shown, plain, spelling, text_mark
 from stance.tables.columns import NUMBERED, ONE_VOTE, VOTE_LISTS, called, matching, named, names_of, usual_role
 from stance.tables.options import label_map
+from stance.tables.votes import MAX_LABEL_CHARACTERS, spell
 from stance.tables.writing import from_cell
 
 KEY, CHOICES, DRAWN_BY, FRAME = "row", "choose_from", "drawn_by", "frame"

@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +12,13 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from stance.console import InputError, listed
-from stance.paper.documents import Vote
+from stance.paper.documents import Vote, squeeze
 from stance.settings import Reading
-from stance.tables import MAX_LABEL_CHARACTERS, Roles, Table, as_key, as_label, as_shown, as_text, plain, spell
+from stance.tables import Roles, Table, as_shown, as_text, plain
 
 TICK = "\0"  # joins the labels that one person ticked, until documents are made of the votes that count
 SEVERAL_CHOICES = "--several-choices each, for a vote for each, or --several-choices skip, for no vote"
+MAX_LABEL_CHARACTERS = 200
 MAX_COUNTED_VOTES = 10_000_000  # in one file
 SEPARATOR = re.compile("[,;|\n]")
 LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,;][^,;]*""")
@@ -25,6 +27,27 @@ LABEL_KEYS = ("label", "labels", "vote", "answer", "annotation", "stance", "choi
 PERSON_KEYS = ("annotator", "annotatorid", "worker", "workerid", "rater", "raterid", "coder", "user", "userid")
 UNSUBMITTED = ("draft", "discarded")
 shared_vote = lru_cache(maxsize=4096)(Vote)  # a million votes are then a few objects
+
+
+def as_key(cell: object) -> str:
+    """7 and 7.0 are one key."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", as_shown(cell))
+
+
+def as_label(cell: object) -> str:
+    """'Not About', 'not_about' and 'not-about' are one label, as are 1, '1' and 1.0. No vote gives ''."""
+    text = as_text(cell)
+    if len(text) > MAX_LABEL_CHARACTERS:
+        raise InputError(f"the vote {listed([text])} is too long for a label. Name the votes with --vote-columns")
+    return spell(text)
+
+
+@lru_cache(maxsize=4096)
+def spell(label: str) -> str:
+    label = unicodedata.normalize("NFKC", re.sub("[\u200b\ufeff]", "", label))
+    label = re.sub(r"[ _]+", "-", squeeze(label).lower())
+    whole = re.fullmatch(r"\+?(-?\d+)(\.0+|,00?)?", label)
+    return whole[1] if whole else label
 
 
 def decoded(cell: object) -> object:

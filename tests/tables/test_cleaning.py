@@ -11,8 +11,9 @@ import stance
 from stance import InputError
 from stance.paper.documents import Vote, split_documents
 from stance.settings import SPLITS
-from stance.tables import Row, as_label
+from stance.tables import Row
 from stance.tables.corpus import clean
+from stance.tables.votes import as_label
 
 
 def cleaned(rows, max_words):
