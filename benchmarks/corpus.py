@@ -18,7 +18,7 @@ from stance.paper.documents import Document
 from stance.prediction.classifier import predictor_of
 from stance.prediction.predictor import Predictions
 from stance.recipes.settings import Settings
-from stance.prediction.predictor import recorded_settings
+from stance.runs.record import recorded_settings
 from stance.tables.corpus import load_corpus
 
 

@@ -10,7 +10,7 @@ from stance.console import warn
 from stance.files import read_json
 from stance.paper.documents import Splits
 from stance.recipes.settings import Settings
-from stance.runs.record import LOG, MODEL_FILES, STATE, WEIGHTS, RunRecord, WorkRecord
+from stance.runs.record import LOG, MODEL_FILES, RUN, STATE, WEIGHTS, RunRecord, WorkRecord
 from stance.settings import Compute, dashed, names_in
 from stance.tables.corpus import Corpus
 
