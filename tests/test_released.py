@@ -1,6 +1,7 @@
 """What is promised to stay: the Python names, and the formats of checkpoints and studies."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -205,3 +206,16 @@ def test_format_4_predicts_and_estimates_the_same_and_goes_on(tmp_path, monkeypa
         [line for line in own if line["step"]] for own in (read_jsonl("unfinished/log.jsonl"), progress["log"])
     )
     assert log[: len(before)] == before and log[-1]["machine_weight"] >= 0.25 and len(log) > len(before)
+
+
+def test_format_5_predicts_and_estimates_the_same_and_goes_on(tmp_path, monkeypatch, no_network, capsys):
+    shutil.copytree(ROOT / "tests/format-3", tmp_path / "format-3")
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/format-5", tmp_path / "copy"))
+    expected, stored = json.loads(Path("expected.json").read_text()), read_csv("labelled.csv")
+    found = stance.label("quick", "corpus.jsonl", precision="fp32")
+    assert [row["p_pro"] for row in found] == pytest.approx([float(row["p_pro"]) for row in stored], abs=1e-4)
+    assert_holds(stance.shares("labelled.csv", "side", checked="sheet.csv"), expected["shares"])
+    [run] = stance.study("sheet.csv", "study", **expected["options"], **expected["study"])["runs"]
+    assert run["metrics"]["cross_entropy"] == pytest.approx(expected["cross_entropy"])
+    stance.train("sheet.csv", "unfinished", recipe="best", **expected["options"])
+    assert re.search("(?s)1 finished, 0 to make.*resuming after step", capsys.readouterr().err)
