@@ -1,1 +1,1 @@
-"""Run these from the top of the checkout, as in `python -m benchmarks.steps --help`. They need Linux or macOS."""
+"""Run these from the top of the checkout, as in `python -m benchmarks.speed --help`. They need Linux or macOS."""

@@ -1,24 +1,13 @@
-"""What the benchmarks share: the corpus, timing a child process, and printing a median with its spread."""
+"""The time and the peak memory of a child process."""
 
-import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # in the unit of ru_maxrss
-
-
-def parser_with_data(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    shared = Path(os.environ.get("STANCE_SHARED", "../shared"))
-    parser.add_argument("--data", default=str(shared / "data" / "narrative-economy.jsonl"))
-    return parser
 
 
 @dataclass(frozen=True)
@@ -42,7 +31,3 @@ def run_python(*arguments: object, environment: dict[str, str] | None = None) ->
         if status:
             raise SystemExit(f"{arguments} failed:\n{errors.read()[-3000:]}")
         return Finished(seconds, usage.ru_maxrss / MEGABYTE, output.read())
-
-
-def median_and_spread(values: Sequence[float]) -> str:
-    return f"{statistics.median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"

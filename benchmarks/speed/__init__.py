@@ -1,0 +1,1 @@
+"""`python -m benchmarks.speed` prints the tables of docs/performance.md."""
