@@ -17,7 +17,7 @@ from transformers.trainer_callback import PrinterCallback
 
 from benchmarks.speed.setting import Row, documents_of, now, padded, tokens_in
 from stance.encoders.kinds import KINDS
-from stance.encoders.shortcuts import state_with_used_words
+from stance.encoders.shortcuts import is_mostly_words, state_with_used_words
 from stance.paper.hardware import choose_hardware
 from stance.paper.loop import fine_tune, initial_state
 from stance.paper.passages import Passage, Tokenizer, encode_documents
@@ -25,7 +25,6 @@ from stance.paper.perspectives import Example, Plan
 from stance.paper.pretrained import load_encoder, model_folder
 from stance.paper.sentences import Splitter
 from stance.recipes.settings import Settings
-from stance.runs.run import LARGE_VOCABULARY
 
 Batches = list[list[Passage]]  # the first one only warms up
 
@@ -56,7 +55,7 @@ def speeds(options: Namespace) -> Iterator[Row]:
 
 def our_steps(settings: Settings, batches: Batches, whole_set: list[Passage]) -> Iterator[object]:
     model, hardware = load_encoder(model_folder(settings.model), 2, 0, KINDS), choose_hardware(settings)
-    is_large = len(model.word.weight) >= LARGE_VOCABULARY
+    is_large = is_mostly_words(model)
     state = state_with_used_words(model, whole_set, hardware) if is_large else initial_state(model, hardware)
     for passages in (batches[0], sum(batches[1:], [])):
         examples = [Example(passage, np.array([1, 0], np.float32), 1, 1) for passage in passages]

@@ -20,7 +20,7 @@ from safetensors.torch import save_file
 
 from stance.console import Diverged, InputError, Stopped, note, progress_bar, shows_progress
 from stance.encoders.kinds import KINDS
-from stance.encoders.shortcuts import state_with_used_words
+from stance.encoders.shortcuts import is_mostly_words, state_with_used_words
 from stance.files import read_json, replacing, sha256_of, write_text
 from stance.jobs import Job
 from stance.paper.bert import Encoder
@@ -52,7 +52,6 @@ from stance.upgrade import EARLIER_HEAD_FILES, upgrade
 
 RUN_FILES = [STATE, LOG, HEAD, ANNOTATORS, *MODEL_FILES, "tokenizer_config.json", *EARLIER_HEAD_FILES.values()]
 SAVE_EVERY_SECONDS = 300
-LARGE_VOCABULARY = 100_000
 TRAINING = threading.RLock()  # dropout draws from the process's one generator, so threads train in turn
 
 
@@ -152,7 +151,7 @@ class Run:
         return load_encoder(self.base, len(self.corpus.labels), seed, KINDS).to(self.hardware.device)
 
     def initial_state(self, model: Encoder) -> State:
-        if len(model.word.weight) < LARGE_VOCABULARY or not model.word.weight.requires_grad:
+        if not is_mostly_words(model):
             return initial_state(model, self.hardware)
         return state_with_used_words(model, (own for chunks in self.passages.values() for own in chunks), self.hardware)
 
