@@ -9,7 +9,7 @@ import csv
 import tempfile
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -259,7 +259,7 @@ def worths(trials: int, size: int = 3000, checked: int = 300) -> dict[str, float
     return {name: float(np.mean(values)) for name, values in found.items()}
 
 
-def against_ppi(trials: int) -> dict[str, float]:
+def against_ppi(trials: int, links: Sequence[bool] = (False, True)) -> dict[str, float]:
     """Our intervals' mean width over ppi-python's, on simple random samples."""
     from ppi_py import ppi_logistic_ci, ppi_ols_ci
 
@@ -271,7 +271,8 @@ def against_ppi(trials: int) -> dict[str, float]:
         x, p = np.stack([1 + 0 * y, corpus["side"], corpus["age"]], 1), predictions(scenario, corpus, y[:0], generator)
         for row, vote in zip(rows, y[:200], strict=False):
             row["vote1"] = "yes" if vote else "no"
-        for logistic, theirs in [(False, ppi_ols_ci), (True, ppi_logistic_ci)]:
+        for logistic in links:
+            theirs = ppi_logistic_ci if logistic else ppi_ols_ci
             ours = stance.regress(
                 as_labelled(rows, p, y < 0), "yes", ["side", "age"], random_sample=True, logistic=logistic
             )

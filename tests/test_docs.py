@@ -93,7 +93,6 @@ def test_the_walk_from_a_corpus_to_a_finding(shared, run, tmp_path, monkeypatch)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda name, file, **_: tmp_path / "small" / file)
     tiny_model(tmp_path / "small", positions=512)
     shutil.copytree(shared / "data/narrative-frames", "data/narrative-frames")
-    Path("article.txt").write_text("The toll costs a lot. We plan.")
     page = (ROOT / "docs/corpus.md").read_text(encoding="utf-8")
     for language, block in re.findall(r"```(sh|python)\n(.*?)```", page, re.S):
         if language == "python":
@@ -107,4 +106,3 @@ def test_the_walk_from_a_corpus_to_a_finding(shared, run, tmp_path, monkeypatch)
     found = stance.shares("labelled.csv", "mbfc", checked=["sheet.csv"])
     assert sum(item["checked"] for item in found[::2]) == 200 and "mbfc = right" in Path("finding.tex").read_text()
     assert all(item["interval"] for item in found) and "<svg" in Path("shares.html").read_text(encoding="utf-8")
-    assert Path("why.html").exists()

@@ -34,7 +34,7 @@ def ask_for_rows(evidence: Evidence, problem: str, by: Sequence[str]) -> None:
     """Some figures lack checked rows, which a draw `by` these columns would give."""
     frames = evidence.sheets.frames
     size = max([100, *(math.ceil(1.5 * frame.size) for frame in frames)])  # so that some row is new
-    if frames and not evidence.is_covered.all():
+    if frames and not evidence.is_covered.all() and (evidence.sample.checked or not rows_waiting(evidence)):
         skip = shlex.join(dict.fromkeys(chain(*(frame.skip for frame in frames))))
         problem = (
             f"{(~evidence.is_covered).sum():,} rows could not have been checked, so nothing is estimated that includes "

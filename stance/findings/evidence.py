@@ -19,17 +19,9 @@ from stance.findings.predictions import FOLDS, Predictions, looks_picked
 from stance.findings.sheets import Sheets
 from stance.findings.votes import Votes, columns_of_votes, describe_coders, vote_shares, votes_in_corpus
 from stance.settings import Names, Options, Reading, overridden
-from stance.tables.columns import (
-    called,
-    check_not_rounded,
-    named,
-    names_of,
-    refuse,
-    with_fields,
-)
+from stance.tables.columns import called, check_not_rounded, named, names_of, refuse, with_fields
 from stance.tables.options import label_map, split_pattern
-from stance.tables.sheets import CHOICES, CODER, row_key
-from stance.tables.votes import spell
+from stance.tables.sheets import CODER, offered_labels, row_key
 
 Asked = dict[str, list[tuple[Term, ...]]]  # a flag -> each thing that follows it: one term, or a product's factors
 DAYS_IN_A_YEAR = 365.25
@@ -250,10 +242,7 @@ def gather_evidence(flags: Estimating, given: Options, texts_of: dict[str, Names
     others = [term.source for term in models + terms]
     votes = sheets.votes if sheets.tables else votes_in_corpus(corpus, others, remarks.cautions)
 
-    renames = label_map(flags.map_labels or [])
-    offered = (renames.get(spell(label), spell(label)) for cell in sheets.cells(CHOICES) for label in cell.split(" / "))
-    labels = corpus.labels or sorted({*offered, *chain.from_iterable(chain(*votes.values()))} - {""})
-    predictions = Predictions(corpus, labels, models, remarks)
+    predictions = Predictions(corpus, corpus.labels or labels_of(sheets, votes, remarks), models, remarks)
     if sheets.tables:
         design = design_in_sheets(sheets, flags.date_format, remarks.cautions)
     else:
@@ -288,6 +277,18 @@ def gather_evidence(flags: Estimating, given: Options, texts_of: dict[str, Names
     )
     weights = evidence.term_of("--weights")
     return evidence.weighted(weights) if weights else evidence
+
+
+def labels_of(sheets: Sheets, votes: Votes, remarks: Remarks) -> list[str]:
+    """Where no model says which there are: those that the sheets offer, and any others that people gave."""
+    renames, given = label_map(sheets.settings.map_labels or []), set(chain.from_iterable(chain(*votes.values())))
+    offered = {renames.get(label, label) for table in sheets.tables for label in offered_labels(table)} - {""}
+    if offered and (others := given.difference(offered, renames.values())):
+        remarks.cautions.append(
+            f"The sheet does not offer {listed(sorted(others))}, which count as labels of their own. If that is a "
+            "slip, correct it, or give --map-labels OLD=NEW"
+        )
+    return sorted(offered | given)
 
 
 def groups_of(corpus: Corpus, term: Term, date_format: str | None, cautions: list[str]) -> Column:

@@ -45,7 +45,8 @@ class Predictions:
                 continue
             given = column.each(lambda cell: number_of.get(cell, -1))  # noqa: B023
             self.features[name] = given[:, None] == np.arange(len(labels))
-            self.predicted = given if self.predicted is corpus.predicted else self.predicted
+            if self.predicted is corpus.predicted and len(corpus.queries) < 2:  # of several, it may answer any
+                self.predicted = given
             if (is_silent := (given < 0) & corpus.is_kept).any():
                 others = [cell or "(empty)" for cell in column[is_silent].sorted().values]
                 remarks.cautions.append(

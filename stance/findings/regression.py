@@ -200,6 +200,10 @@ def has_enough_rows(query: Evidence, equation: Equation) -> bool:
         return False
     if equation.outcome is None:
         return True
+    if np.ptp(equation.outcome) == 0 or (checked == N and not equation.fit.is_finite):
+        raise InputError(
+            f"the outcome or the label does not vary{among(query)}, or the terms decide the label. Give others"
+        )
     rarer = min(np.nansum(equation.votes), np.nansum(1 - equation.votes))
     return (checked == N or rarer >= LEAST_IN_CATEGORY) and equation.fit.is_finite
 

@@ -39,7 +39,7 @@ def ticks_for(dots: Iterable[Dot]) -> list[float]:
     power = 10 ** math.floor(math.log10(span / 5))
     step = next(step * power for step in (1, 2, 5, 10) if span <= 5.000001 * step * power)
     first, last = math.floor(min(values) / step + 1e-9), math.ceil(max(values) / step - 1e-9)
-    return [round(number * step, 12) for number in range(first, max(last, first + 1) + 1)]
+    return [float(f"{number * step:.12g}") for number in range(first, max(last, first + 1) + 1)]
 
 
 def scale(values: Sequence[float], start: float, end: float) -> Scale:

@@ -135,7 +135,7 @@ def share_charts(
     items: list[Share], labels: list[str], periods: list[str], title: tuple[str, str], dot: Callable[[Share, str], Dot]
 ) -> list[Chart]:
     """One for each label, with the largest groups. Of two labels, the later one says all: yes, pro or 1."""
-    period = next((name for name in periods if any(item["group"][name] for item in items)), None)
+    period = next((name for name in periods if any(item["group"].get(name) for item in items)), None)
     items, sizes = [item for item in items if not period or item["group"][period]], Counter[str]()
     for item in items:
         sizes[group_name(item, period)] += item["documents"]

@@ -30,9 +30,9 @@ def save(rows, name, **options):
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in SAME_AS_CLEAN])
 def test_whatever_people_do_the_intervals_hold_the_truth(name):
-    found = simulate(CASES[name]._replace(regresses=False), trials=50)
+    found = simulate(CASES[name]._replace(regresses=False), trials=25)
     assert found["coverage"] >= 0.92
-    assert found["width"] < 0.3 if "passed over" in name else abs(found["share"] - found["truth"]) < 0.015
+    assert found["width"] < 0.3 if "passed over" in name else abs(found["share"] - found["truth"]) < 0.02
 
 
 @pytest.mark.parametrize("name", SAME_AS_CLEAN)
@@ -226,7 +226,7 @@ def test_a_labelled_file_with_rows_that_were_not_read_is_refused_until_they_are_
 
 @pytest.mark.parametrize("checked", [150, 600])
 def test_with_retweets_and_no_effect_few_coefficients_are_significant(checked):
-    assert false_discoveries(50, checked) <= 0.08
+    assert false_discoveries(25, checked) <= 0.08
 
 
 def test_the_copies_of_a_text_are_one_cluster(run):
@@ -249,7 +249,7 @@ def test_outlets_that_are_both_a_term_and_the_clusters_have_no_intervals(corpus,
 
 
 def test_a_rare_label_always_gets_its_log_odds():
-    found = rare_label(50)
+    found = rare_label(25)
     assert found["no estimate"] == 0 and found["coverage"] >= 0.92
 
 

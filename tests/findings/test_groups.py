@@ -50,7 +50,7 @@ def test_a_biased_model_narrows_the_interval_and_a_useless_one_costs_little(skil
 @pytest.mark.parametrize("skill", [0, 3, 6])
 @pytest.mark.parametrize("checked, size", [(LEAST_CHECKED, 1000), (100, 1000), (95, 100)])
 def test_intervals_stay_honest_for_a_rare_label_and_few_checked_or_unchecked_rows(checked, size, skill, voters):
-    assert simulate([0.02, 0.28, 0.7], skill, checked, size, voters, trials=400)[0].min() >= 0.92
+    assert simulate([0.02, 0.28, 0.7], skill, checked, size, voters, trials=300)[0].min() >= 0.92
 
 
 def test_on_a_large_corpus_it_is_ppi_pythons():

@@ -74,8 +74,8 @@ def test_the_five_commands(model, run, tmp_path):
     assert {d.text for d in load_corpus(Settings(data="sheet.csv")).documents} < {row["text"] for row in rows}
 
     found = {}
-    for out, more in {"crossed": ["--cross-fit", 3], "plain": []}.items():
-        run("train", *tiny_flags(model, "sheet.csv"), "--recipe", "quick", *more, "--out", out)
+    for out, recipe in {"crossed": "quick", "plain": "paper"}.items():
+        run("train", *tiny_flags(model, "sheet.csv"), "--recipe", recipe, "--out", out)
         run("label", out, "corpus.jsonl", "--query", "plan 1?", "--out", f"{out}.csv")
         found[out] = run("shares", f"{out}.csv", "--checked", "sheet.csv", "--by", "side", "--json")
     assert "warning" not in found["crossed"].err and "trained or validated on" in found["plain"].err

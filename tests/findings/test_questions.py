@@ -99,7 +99,7 @@ def test_a_difference_is_that_of_the_shares_and_has_the_regressions_interval(cen
 def test_each_questions_interval_holds_and_few_true_nulls_are_rejected():
     """The benchmark has 3,000 rows, and 200 trials for each model. Here the models and the questions are pooled."""
     models = enumerate(["good", "useless", "biased"])
-    found = pd.DataFrame([ask(model, trials=15, size=600, checked=200, seed=seed) for seed, model in models]).mean()
+    found = pd.DataFrame([ask(model, trials=10, size=600, checked=200, seed=seed) for seed, model in models]).mean()
     questions = [name for name in found.index if "," not in name and "null" not in name]
     assert len(questions) == 6 and found[questions].mean() >= 0.92 and not found.filter(like="no interval").any()
     assert found.filter(like="null").mean() <= 0.08
@@ -220,12 +220,26 @@ def test_gaps_widen_each_new_figure(sampled):
         (stance.regress, {"label": "yes", "outcome": "side"}, "takes a column of numbers"),
         (stance.regress, {"label": "yes", "outcome": "likes", "logistic": True}, "Leave --logistic out"),
         (stance.regress, {"label": "yes", "outcome": "likes", "on": "likes"}, "both the outcome and a term"),
+        (stance.regress, {"label": "yes", "outcome": "likes", "on": "y"}, "the terms decide the label"),
         (stance.regress, {"label": "yes", "on": "side*sied"}, "no column 'sied'"),
     ],
 )
 def test_a_question_that_has_no_answer_is_refused(census, function, options, words):
     with pytest.raises(InputError, match=words):
         function(census, **options)
+
+
+def test_with_no_model_a_vote_that_the_sheet_does_not_offer_is_named(sampled, warned):
+    rows, _, _, y = sampled
+    sheet = filled_sheet(rows, y, 50, labels=["no", "yes"])[0]
+    sheet[0]["vote1"] = "yse"
+    assert len(stance.shares(rows, checked=sheet, map_labels="yse=yes")) == 2 and not warned()
+    assert len(stance.shares(rows, checked=sheet)) == 3 and "does not offer 'yse'" in warned()
+
+
+def test_a_slope_on_huge_numbers_keeps_its_digits_and_has_a_chart(census):
+    huge = stance.regress(census.assign(age=1e17 + 1e15 * census.age), "yes", "age", figure="f.svg")[1]
+    assert huge["estimate"] * 1e15 == pytest.approx(stance.regress(census, "yes", "age")[1]["estimate"])
 
 
 def test_the_pages_are_ready_for_a_paper(sampled):

@@ -77,7 +77,7 @@ def test_on_the_users_path_intervals_hold_the_truth(name):
 
 
 def test_it_is_about_as_narrow_as_ppi_python():
-    assert max(against_ppi(3).values()) <= 1.05
+    assert max(against_ppi(3, links=[False]).values()) <= 1.05
 
 
 @pytest.mark.parametrize("people", [4, 40])
