@@ -16,7 +16,7 @@ from stance.findings.corpus import SEEN, Corpus
 from stance.findings.equation import Sample
 from stance.findings.intervals import LEAST_CHECKED
 from stance.settings import MAX_LABELS
-from stance.tables.columns import names_of
+from stance.tables.columns import called, names_of
 from stance.tables.options import label_map
 from stance.tables.votes import as_label, spell
 
@@ -58,6 +58,11 @@ class Predictions:
                 f"{corpus.table.name} has no votes and no labels to estimate from. Draw a sheet, vote on it, and "
                 "give it as --checked. For a column of labels from elsewhere, give --predicted COLUMN too; for one of "
                 "people's votes on every row, --vote-columns"
+            )
+        if not (corpus.ours or terms) and called(corpus.source, "predicted"):
+            remarks.cautions.append(
+                "The column 'predicted' is not used, as no 'p_' column stands beside it for each label. For narrower "
+                "intervals, give --predicted predicted"
             )
         self.labels = labels
 

@@ -107,6 +107,8 @@ class Sheets:
     def entries_of(self, table: Table) -> list[Entry]:
         if not is_sheet(table):
             raise InputError(f"{table.name} lacks the column {KEY!r} or {DRAWN_BY!r}. Give a sheet as it was drawn")
+        if not table.lines:
+            raise InputError(f"{table.name} holds no rows. Leave it out of --checked")
         entries = []
         for line, cell, frame in zip(table.lines, cells_of(table, KEY), cells_of(table, FRAME), strict=True):
             if not (key := key_in(cell)):

@@ -237,6 +237,15 @@ def test_with_no_model_a_vote_that_the_sheet_does_not_offer_is_named(sampled, wa
     assert len(stance.shares(rows, checked=sheet)) == 3 and "does not offer 'yse'" in warned()
 
 
+def test_predictions_that_go_unused_are_named_and_a_sheet_with_no_rows_is_refused(sampled, warned):
+    _, labelled, sheet, _ = sampled
+    rows = pd.DataFrame(labelled).drop(columns=["p_no", "p_yes"])
+    assert stance.shares(rows, checked=sheet, predicted="predicted")[1]["worth"] > 200 and not warned()
+    assert stance.shares(rows, checked=sheet)[1]["worth"] == 150 and "--predicted predicted" in warned()
+    with pytest.raises(InputError, match="holds no rows"):
+        stance.shares(rows, checked=pd.DataFrame(sheet)[:0])
+
+
 def test_a_slope_on_huge_numbers_keeps_its_digits_and_has_a_chart(census):
     huge = stance.regress(census.assign(age=1e17 + 1e15 * census.age), "yes", "age", figure="f.svg")[1]
     assert huge["estimate"] * 1e15 == pytest.approx(stance.regress(census, "yes", "age")[1]["estimate"])
