@@ -73,8 +73,8 @@ def earlier_heads(folder: Path, record: Mapping[str, Any]) -> list[dict[str, Any
     from safetensors.numpy import load_file
 
     stored = {key: tensor for name in record["head_files"] for key, tensor in load_file(folder / name).items()}
-    heads = []
-    for fold, temperature in enumerate(stored.get("temperature", [record["temperature"]])):
+    heads, only = [], record["temperature"] if record["settings"].get("calibrate") else 1.0
+    for fold, temperature in enumerate(stored.get("temperature", [only])):
         head = {"temperature": temperature, "model/scale": 1 / temperature}
         if "weight" in stored:
             head |= {"classifier": stored["weight"][fold], "classifier_bias": stored["bias"][fold]}

@@ -24,6 +24,8 @@ from tests.helpers import (
     write_jsonl,
 )
 
+os.environ["COLUMNS"] = "1000"  # tables fit the screen, and under xdist that would be 80 wide
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )

@@ -63,6 +63,8 @@ def test_the_readmes_first_command_prints_its_table(first_command):
     assert number.sub("N", printed).split() == number.sub("N", shown).split()
     for found, expected in zip(*(map(float, number.findall(text)) for text in (printed, shown)), strict=True):
         assert found == pytest.approx(expected, abs=5 if expected > 1 else 0.15)
+    found, expected = (float(re.search(r"against all votes +\S+ +(\S+)", text)[1]) for text in (printed, shown))
+    assert found == pytest.approx(expected, abs=0.02)  # the JSD
 
 
 def test_the_readmes_five_lines_go_from_a_dataframe_to_scores(model, tmp_path, monkeypatch, capsys):

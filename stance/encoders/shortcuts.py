@@ -1,6 +1,6 @@
 """Work that a part of the encoder can be spared. Each has a test against the plain way.
 
-docs/performance.md says what each is worth. Shapes: T tokens in B sequences; width C.
+Shapes: T tokens in B sequences; width C.
 """
 
 from collections.abc import Callable, Iterable

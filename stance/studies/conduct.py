@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NotRequired, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -37,7 +37,17 @@ from stance.runs.run import RUN_FILES, Encoded, Run, base_differences, encode_co
 from stance.settings import MODELS, Options
 from stance.studies.comparisons import Trial
 from stance.studies.grid import MATCHED, VARYING, GridRun, most_demanding
-from stance.studies.results import BY_WORDS, PREDICTIONS, RESULT, FailedRun, Results, RunResult, Tested, gather
+from stance.studies.results import (
+    BY_WORDS,
+    PREDICTIONS,
+    RESULT,
+    BestEpoch,
+    FailedRun,
+    Results,
+    RunResult,
+    Tested,
+    gather,
+)
 from stance.tables import CELL_CHARACTERS, text_mark
 from stance.tables.corpus import Corpus, why_untrainable
 from stance.tables.folds import fold_splits
@@ -51,7 +61,7 @@ RUN_NAME = re.compile(r"(.+)_(chunked|cut)_([a-z-]+)_seed(\d+)_lr([\d.e+-]+?)(_f
 class StudyRecord(WorkRecord):
     """With folds, its splits have every document under 'train'."""
 
-    folds: NotRequired[int | None]
+    folds: int | None
 
 
 def conduct_study(
@@ -73,6 +83,8 @@ def conduct_study(
 
     if job.earlier:
         study, splits = job.earlier, recorded_splits(job.earlier, corpus)
+        if not folds and not all(splits.values()):
+            raise InputError(f"{job.path} is damaged: a split has no documents. Restore it, or give another --out")
     else:
         check_tests_are_unseen(corpus, {"test": corpus.documents} if folds else splits, grid)
         recorded = {"train": corpus.documents, "val": [], "test": []} if folds else splits
@@ -205,7 +217,7 @@ class Runner:
         write_predictions(folder / PREDICTIONS, entries_of(self.corpus, (own.id for own in test)), predictions, labels)
         return RunResult(
             steps=steps,
-            best=best,
+            best=cast(BestEpoch, best),
             base_model=run.encoded.base_model,
             hardware={"device": self.hardware.device.type, "precision": self.hardware.precision, "processes": 1},
             versions=versions(),

@@ -39,11 +39,22 @@ RESULT, PREDICTIONS = "result.json", "predictions.jsonl"
 BY_WORDS = "words.json"  # under --words: the bag of words' own probabilities, by id
 
 
+class BestEpoch(TypedDict):
+    val_loss: float
+
+
+class StoredChunk(TypedDict):
+    start: int
+    end: int
+    tokens: int
+    probabilities: dict[str, float]
+
+
 class RunResult(TypedDict):
     """result.json: what is kept of run.json once the weights are gone."""
 
     steps: int
-    best: dict[str, float]
+    best: BestEpoch
     base_model: BaseModel
     hardware: dict[str, Any]
     versions: dict[str, str]
@@ -127,7 +138,7 @@ def gather(
 ) -> tuple[Results, list[Tested]]:
     """results.json, and what each of its `runs` predicted. A rate that is not chosen is never scored on test."""
     stored: dict[GridRun, RunResult] = {run: read_record(folder / RESULT, RunResult) for run, folder in folders.items()}
-    losses = {run: result["best"].get("val_loss", np.inf) for run, result in stored.items()}
+    losses = {run: result["best"]["val_loss"] for run, result in stored.items()}
     by_seed: dict[tuple[Cell, int], list[GridRun]] = {}
     for run in choose_rates(losses):
         by_seed.setdefault((run.cell, run.seed), []).append(run)
@@ -241,7 +252,7 @@ def read_predictions(path: Path, documents: list[Document], labels: list[str]) -
             probabilities = conformed(row["probabilities"], dict[str, float], "a row's probabilities")
             if row["label"] not in labels or list(probabilities) != labels:
                 raise ValueError("its labels are not the study's")
-            chunks = [ChunkPrediction(**chunk) for chunk in row["chunks"]]
+            chunks = [ChunkPrediction(**chunk) for chunk in conformed(row["chunks"], list[StoredChunk], "its chunks")]
             predictions[row["id"]] = Prediction(row["label"], probabilities, float(row["confidence"]), chunks)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(

@@ -112,7 +112,7 @@ def taught_rows(is_good):
 
 @pytest.mark.parametrize(
     "recipe",
-    [{"recipe": "quick", "words": False}, {"approach": "soft", "lr": 0.01, "epochs": 3}],
+    [{"recipe": "quick", "words": False}, {"approach": "soft", "lr": 0.005, "epochs": 12}],
     ids=["frozen", "tuned"],
 )
 def test_a_good_machine_helps_and_a_random_one_does_no_harm(model, recipe):

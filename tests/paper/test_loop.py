@@ -92,7 +92,8 @@ def test_a_loss_that_stays_nan_stops_the_run_with_the_weights_unspoilt(model):
 
 @pytest.mark.parametrize("approach", ["baseline", "multi", "soft", "disputed"])
 def test_every_approach_learns_and_keeps_its_best_epoch(flags, tmp_path, run, approach):
-    run("train", *flags, "--chunk", "--approach", approach, "--epochs", 20, "--lr", 0.005, "--out", tmp_path)
+    steps = ["--epochs", 20, "--lr", 0.005, "--batch-size", 16 if approach in ("multi", "soft") else 8]
+    run("train", *flags, "--chunk", "--approach", approach, *steps, "--out", tmp_path)
     log, record = read_jsonl(tmp_path / "log.jsonl"), json.loads((tmp_path / "run.json").read_text())
     assert len(log) == 20 and record["best"] == min(log, key=lambda line: line["val_loss"])
     assert json.loads(run("eval", tmp_path, "--split", "train", "--json").out)["accuracy"] > 0.8

@@ -44,7 +44,7 @@ def test_with_a_label_of_2_per_cent_the_interval_covers_the_truth_or_the_label_i
         )
 
     size, covered = 6000, []
-    monkeypatch.setattr("stance.scoring.metrics.correlation", lambda *_: np.nan)
+    monkeypatch.setattr("stance.paper.scoring.correlation", lambda *_: np.nan)
     while len(covered) < 200:
         gold = generator.choice(3, size, p=SHARES)
         if not rare_labels(dict(zip("012", np.bincount(gold), strict=True))):

@@ -104,7 +104,7 @@ def test_a_read_only_folder_is_refused_before_the_work(flags, checkpoint, tmp_pa
         raise OSError(errno.EROFS, os.strerror(errno.EROFS), path)
 
     monkeypatch.setattr(os, "mkdir", read_only)
-    monkeypatch.setattr("stance.tables.corpus.open_table", None)
+    monkeypatch.setattr("stance.tables.corpus.plain_source", None)
     for command in (
         ["eval", checkpoint, "--predictions", tmp_path / "p.csv"],
         ["eval", checkpoint, "--report", tmp_path / "new/r.html"],
