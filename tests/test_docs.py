@@ -59,7 +59,7 @@ def first_command(tmp_path_factory):
 
 def test_the_readmes_first_command_prints_its_table(first_command):
     """The figures move a little with the processor and its precision."""
-    shown, printed, number = blocks("text")[0], first_command[1].partition("\nQuery  ")[0], re.compile(r"-?\d+\.\d+")
+    shown, printed, number = blocks("text")[0], first_command[1].partition("\nBy query")[0], re.compile(r"-?\d+\.\d+")
     assert number.sub("N", printed).split() == number.sub("N", shown).split()
     for found, expected in zip(*(map(float, number.findall(text)) for text in (printed, shown)), strict=True):
         assert found == pytest.approx(expected, abs=5 if expected > 1 else 0.15)

@@ -17,7 +17,7 @@ from transformers.trainer_callback import PrinterCallback
 
 from benchmarks.speed.setting import Row, documents_of, now, padded, tokens_in
 from stance.encoders.kinds import KINDS
-from stance.encoders.shortcuts import is_mostly_words, state_with_used_words
+from stance.encoders.shortcuts import state_with_used_words
 from stance.paper.hardware import choose_hardware
 from stance.paper.loop import fine_tune, initial_state
 from stance.paper.passages import Passage, Tokenizer, encode_documents
@@ -25,6 +25,7 @@ from stance.paper.perspectives import Example, Plan
 from stance.paper.pretrained import load_encoder, model_folder
 from stance.paper.sentences import Splitter
 from stance.recipes.settings import Settings
+from stance.runs.run import is_mostly_words
 
 Batches = list[list[Passage]]  # the first one only warms up
 

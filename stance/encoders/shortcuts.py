@@ -82,12 +82,6 @@ class UsedWords(Embedding):
         self.weight.detach().copy_(self.whole[self.used])
 
 
-def is_mostly_words(model: Encoder) -> bool:
-    """Where `UsedWords` pays: the table is trained, and outweighs all the layers, as MiniLM's and DeBERTa's do."""
-    table = model.word.weight
-    return table.requires_grad and table.numel() > sum(weight.numel() for weight in model.layers.parameters())
-
-
 def state_with_used_words(model: Encoder, passages: Iterable[Passage], hardware: Hardware) -> State:
     """As `initial_state`. What is saved has the moments of the whole table, which is parameter 0."""
     model.word = table = UsedWords(model.word.weight.to(hardware.device), passages)

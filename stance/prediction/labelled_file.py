@@ -154,10 +154,10 @@ class LabelledFile:
         write_json(self.folder / PROGRESS, written)
 
     def finish(self, written: Written, record: RunRecord) -> None:
-        learnt = (
-            sorted(texts_learnt(record)) if record.get("knows_seen", True) else None
-        )  # for a student that this file teaches
-        write_json(self.receipt, {**written, "learnt": learnt, "sha256": sha256_of(self.folder / ROWS)})
+        # A student that this file teaches needs the texts, and a finding's paragraph on its method the name.
+        learnt = sorted(texts_learnt(record)) if record.get("knows_seen", True) else None
+        more = {"learnt": learnt, "model": Path(record["base_model"]["name"]).name}
+        write_json(self.receipt, {**written, **more, "sha256": sha256_of(self.folder / ROWS)})
         os.replace(self.folder / ROWS, self.out)
         (self.folder / PROGRESS).unlink()
 

@@ -20,7 +20,7 @@ from safetensors.torch import save_file
 
 from stance.console import Diverged, InputError, Stopped, note, progress_bar, shows_progress
 from stance.encoders.kinds import KINDS
-from stance.encoders.shortcuts import is_mostly_words, state_with_used_words
+from stance.encoders.shortcuts import state_with_used_words
 from stance.files import read_json, replacing, sha256_of, write_text
 from stance.jobs import Job
 from stance.paper.bert import Encoder
@@ -264,6 +264,12 @@ class Run:
         if self.hardware.ranks.rank == 0:
             self.job.write(self.record)
             (self.job.folder / STATE).unlink(missing_ok=True)
+
+
+def is_mostly_words(model: Encoder) -> bool:
+    """Where `UsedWords` pays: the table is trained, and outweighs all the layers, as MiniLM's and DeBERTa's do."""
+    table = model.word.weight
+    return table.requires_grad and table.numel() > sum(weight.numel() for weight in model.layers.parameters())
 
 
 def marks_of(learnt: list[Document], inherited: set[str]) -> tuple[list[str], dict[str, list[str]]]:
