@@ -32,7 +32,8 @@ class Bag(NamedTuple):
 
 
 def word_hashes(text: str) -> np.ndarray:
-    return np.array([zlib.crc32(word.encode(errors="replace")) for word in WORD.findall(text)], dtype=np.uint64)
+    words = " ".join(WORD.findall(text)).encode(errors="replace").split()
+    return np.fromiter(map(zlib.crc32, words), np.uint64)
 
 
 def letter_hashes(text: str) -> np.ndarray:
