@@ -48,7 +48,6 @@ def upgrade(record: dict[str, Any]) -> dict[str, Any]:
             preset |= {"pool_logits": True, "lr": 2e-5, "freeze_lower_half": False}
     return {
         "temperature": 1.0,
-        "learnt": [],
         "seen_exactly": {},
         "seen": [],
         "folds": None,

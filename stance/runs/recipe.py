@@ -64,7 +64,7 @@ def fit_recipe(run: Run) -> None:
 
     frozen = start = None
     if settings.fit_head:
-        passages = {document.id: run.passages[document.id] for document in learnt(run) + taught(run)}
+        passages = {document.id: run.passages[document.id] for document in run.learnt + taught(run)}
         tokens = sum(len(passage.ids) for chunks in passages.values() for passage in chunks)
         is_constant = settings.freeze_lower_half and settings.freeze_words and not settings.dropout and model.layers[1:]
         if plan and is_constant and ranks.size == 1 and 4 * model.config["hidden_size"] * tokens <= MOST_KEPT_BYTES:
@@ -78,11 +78,6 @@ def fit_recipe(run: Run) -> None:
 
     log = fine_tune_with_machines(run, model, start, kept) if plan else []
     ranks.on_first(partial(conclude, run, model, frozen, log))
-
-
-def learnt(run: Run) -> list[Document]:
-    """Those that a head on the frozen encoder learns from."""
-    return run.splits["train"] + run.splits["val"] or run.splits["test"]
 
 
 def judges(run: Run) -> list[Document]:
@@ -114,7 +109,7 @@ def read_features(
 
 def frozen_fit(run: Run, features: Features, width: int) -> Fitted:
     """It is epoch 0. Its losses are those of left-out predictions."""
-    lesson = Lesson(learnt(run), taught(run), run.corpus.labels, run.settings)
+    lesson = Lesson(run.learnt, taught(run), run.corpus.labels, run.settings)
     head = fit_frozen(lesson, lesson.vectors(features, run.passages), width, run.settings)
     readout = head.readout()
 
@@ -136,9 +131,7 @@ def frozen_fit(run: Run, features: Features, width: int) -> Fitted:
 
 def judges_targets(run: Run) -> np.ndarray:
     """(N, K), which are the approach's own."""
-    every, own = (
-        summed_targets(documents, run.corpus.labels, run.settings) for documents in (learnt(run), judges(run))
-    )
+    every, own = (summed_targets(documents, run.corpus.labels, run.settings) for documents in (run.learnt, judges(run)))
     return own * label_weights(every.sum(0), run.settings)
 
 
@@ -225,7 +218,7 @@ def tuned_fit(run: Run, line: dict[str, float], frozen: Fitted | None) -> Fitted
         if frozen:
             head = replace(head, vocabulary=frozen.head.vocabulary, rival=frozen.head.rival, marks=frozen.head.marks)
         else:
-            head, _ = Lesson(learnt(run), taught(run), labels, settings).with_words(head)
+            head, _ = Lesson(run.learnt, taught(run), labels, settings).with_words(head)
         head, held_out = blended(head, raw, val, counts)
     if settings.approach == "personal":  # without the words, which know their training votes by heart
         train = run.splits["train"]
@@ -242,7 +235,7 @@ def conclude(run: Run, model: Encoder, frozen: Fitted | None, log: list[dict[str
     if log:
         fits.append(tuned_fit(run, min(log, key=lambda line: line["val_loss"]), frozen))
     fitted = min(fits, key=lambda own: own.loss)
-    head = without_inherited(fitted.head, learnt(run) + taught(run), run.encoded.inherited)
+    head = without_inherited(fitted.head, run.learnt + taught(run), run.encoded.inherited)
     if fitted is frozen:
         model = run.load_base(0) if log else model
         set_classifier(model, head)

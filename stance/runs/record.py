@@ -66,7 +66,7 @@ class RunRecord(WorkRecord):
     head_files: list[str]
     seen: list[str]  # marks of the texts whose votes its predictions may echo
     seen_exactly: dict[str, list[str]]  # such a mark -> its texts' exact marks, where all are intact
-    learnt: list[str]  # more marks, which count as seen by a model that learns from this one
+    learnt: NotRequired[list[str]]  # of a run with folds: marks that count as seen by a model that learns from it
     best: NotRequired[dict[str, Any]]  # the line of its log that it holds, once finished
     sheet_queries: NotRequired[list[str]]  # of a sheet that it learnt from, which `label` takes if given none
     knows_seen: NotRequired[bool]  # if false, it knows only `trained_on`

@@ -144,6 +144,11 @@ class Run:
         return self.encoded.passages
 
     @property
+    def learnt(self) -> list[Document]:
+        """Those whose votes shape the model. Where every document is learnt from, all are under 'test'."""
+        return self.splits["train"] + self.splits["val"] or self.splits["test"]
+
+    @property
     def base(self) -> Path:
         return model_folder(self.settings.model, self.encoded.base_model["commit"])
 
@@ -157,8 +162,7 @@ class Run:
 
     def begin(self, model: Encoder, plan: Plan | None) -> None:
         settings, hardware, job = self.settings, self.hardware, self.job
-        learnt = self.splits["train"] + self.splits["val"] or self.splits["test"]
-        seen, seen_exactly = marks_of(learnt, self.encoded.inherited)
+        seen, seen_exactly = marks_of(self.learnt, self.encoded.inherited)
         self.record = RunRecord(
             **work_record(settings, self.preset, self.corpus, self.splits, self.encoded.splitter),
             finished=False,
@@ -174,7 +178,6 @@ class Run:
             head_files=[],
             seen=seen,
             seen_exactly=seen_exactly,
-            learnt=[],
         )
         if self.corpus.is_sheet:
             self.record["sheet_queries"] = sorted({document.query for document in self.corpus.documents})
