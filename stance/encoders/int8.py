@@ -20,8 +20,9 @@ IS_OFFERED = bool(CPU.get("avx2")) and hasattr(torch.ops.onednn, "qlinear_prepac
 class Int8Linear(nn.Module):
     """y = x W^T + b, with a scale for each row of W and for each token, so that no token coarsens another."""
 
-    def __init__(self, linear: nn.Linear, sample: Tensor) -> None:
+    def __init__(self, linear: nn.Linear, sample: Tensor, feeds_attention: bool = False) -> None:
         super().__init__()
+        self.feeds_attention = feeds_attention  # which runs in bf16, where the processor has it
         self.weight, self.bias = linear.weight, linear.bias  # DeBERTa reads these for its distances
 
         # A few channels of x are far larger than the rest, and would take up all 256 steps. So each channel's mean
@@ -47,7 +48,8 @@ class Int8Linear(nn.Module):
         y = torch.ops.onednn.qlinear_pointwise(
             rows, 1.0, 0, self.packed, self.scale, self.zero, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        return torch.addcmul(self.offset, y, step, out=y).addcmul_(lowest, self.sums)
+        torch.addcmul(self.offset, y, step, out=y).addcmul_(lowest, self.sums)
+        return y.bfloat16() if self.feeds_attention and torch.is_autocast_enabled("cpu") else y
 
 
 @torch.no_grad()
@@ -70,5 +72,5 @@ def quantised(model: Encoder, tokenizer: Tokenizer) -> Encoder:
     for hook, (name, linear) in zip(hooks, linears.items(), strict=True):
         hook.remove()
         if len(samples[linear]) == len(batch.ids):  # what reads first tokens alone costs little, and stays in fp32
-            model.layers.set_submodule(name, Int8Linear(linear, samples[linear]))
+            model.layers.set_submodule(name, Int8Linear(linear, samples[linear], name.endswith("qkv")))
     return model

@@ -48,7 +48,8 @@ class Hardware:
 
     def autocast(self) -> torch.autocast:
         """Matrix products run in 16 bits. The weights, their gradients, LayerNorm and the loss stay in fp32."""
-        return torch.autocast(self.device.type, DTYPES.get(self.precision), enabled=self.precision in DTYPES)
+        precision = fastest_precision(self.device) if self.precision == "int8" else self.precision  # for attention
+        return torch.autocast(self.device.type, DTYPES.get(precision), enabled=precision in DTYPES)
 
     def token_budget(self, config: Any, lengths: Sequence[int] = ()) -> int:
         """A CPU gains little from more than a full input or two at once, but takes many short ones together.
@@ -58,8 +59,9 @@ class Hardware:
         if self.micro_batch_tokens:
             return self.micro_batch_tokens
         if self.device.type != "cuda":
-            are_short = lengths and sum(lengths) <= 160 * len(lengths)
-            return 2048 if are_short else 512 if self.precision == "fp32" else 1024
+            if lengths and sum(lengths) <= 160 * len(lengths):
+                return 2048 if torch.is_grad_enabled() else 1024
+            return 512 if self.precision == "fp32" else 1024
         bytes_per_token = (
             config["num_hidden_layers"] * config["hidden_size"] * (100 if self.precision == "fp32" else 60)
         )

@@ -13,6 +13,10 @@ PREFERS_ONEDNN = (
     "AMD" in str(CPU.get("cpu_name")) and bool(CPU.get("avx512_f")) and torch.backends.mkldnn.is_available()
 )
 
+# glibc hands a large block back to the system when it is freed, and the next layer faults it in again, page by page.
+# It keeps twice the largest that it has seen, counting those under 32 MB: so show it one.
+torch.empty(31 << 20, dtype=torch.uint8)
+
 
 class Linear(nn.Linear):
     """y = x W^T + b. torch gives oneDNN an fp32 product only as a 1 x 1 convolution, which is the same sum."""
@@ -71,8 +75,7 @@ def fused_attention_pays(q: Tensor, rate: float) -> bool:
     """Over plain products, for (B, H, L, D). On a CPU, dropout sends it down a slow path."""
     if not q.is_cpu:
         return not prefers_products(q)
-    length = q.shape[-2]
-    suits_products = 64 <= length <= 512 if q.requires_grad else length >= 200  # training keeps the (L, L) weights
+    suits_products = 64 <= q.shape[-2] <= 512 or not q.requires_grad  # training keeps the (L, L) weights
     return not (rate > 0 or (prefers_products(q) and suits_products))
 
 

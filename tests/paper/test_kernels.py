@@ -40,7 +40,7 @@ def test_the_cpus_attention_equals_the_equation_under_the_same_mask(rate):
     assert_close(*found)
 
 
-@pytest.mark.parametrize("length, training", [(70, True), (210, False), (520, False)])
+@pytest.mark.parametrize("length, training", [(70, True), (9, False), (520, False)])
 def test_attention_by_products_equals_the_equation(length, training, monkeypatch):
     monkeypatch.setattr(kernels, "prefers_products", lambda q: True)
     monkeypatch.delattr(F, "scaled_dot_product_attention")
