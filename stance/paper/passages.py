@@ -35,7 +35,8 @@ Passages = dict[str, list[Passage]]  # by a document's id
 
 def weighted_mean(values: np.ndarray, chunks: list[Passage]) -> np.ndarray:
     """How chunks speak for their document: sum_m n_m x_m / sum_m n_m, where chunk m has n_m tokens of text."""
-    return np.average(values, axis=0, weights=[max(chunk.tokens, 1) for chunk in chunks])
+    tokens = [max(chunk.tokens, 1) for chunk in chunks]
+    return np.divide(tokens, sum(tokens)) @ values
 
 
 class Tokenizer:

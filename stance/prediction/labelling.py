@@ -24,6 +24,7 @@ from stance.tables.platforms import cut_texts_warning, looks_cut
 from stance.tables.reading import Pair, Pairs
 
 BLOCK_CHARACTERS = 16  # for each token of a micro-batch: about four micro-batches in a block
+BASE_WEIGHTS = 86_000_000  # in BERT-base's layers
 REMEMBERED_PAIRS = 20_000
 LabelledRow = dict[str, Any]
 
@@ -145,11 +146,10 @@ class Labeller:
 
     def blocks(self, done: int = 0) -> Iterator[list[Pair]]:
         """Where they end depends on the rows alone, so resuming and the number of processes change no batch."""
-        budget, block, size = (
-            BLOCK_CHARACTERS * self.predictor.hardware.token_budget(self.predictor.model.config),
-            [],
-            0,
-        )
+        model, hardware, block, size = self.predictor.model, self.predictor.hardware, [], 0
+        budget = BLOCK_CHARACTERS * hardware.token_budget(model.config)
+        if not hardware.micro_batch_tokens:  # a small model reads more in a few seconds, and they sort better
+            budget *= np.clip(BASE_WEIGHTS // sum(weight.numel() for weight in model.layers.parameters()), 1, 8)
         for pair in islice(self.each_pair(), done, None):
             block.append(pair)
             size += len(pair.query) + len(pair.text) + 20

@@ -60,13 +60,13 @@ class Head:
 
     def terms(self, outputs: np.ndarray) -> np.ndarray:
         """(M, 2 K). A document's logits depend on its chunks through the weighted mean of these alone."""
-        own, shared = np.hsplit(outputs, 2)
+        own, shared = outputs.reshape(len(outputs), 2, -1).swapaxes(0, 1)
         own = own + self.classifier_bias
-        return np.hstack([own if self.pool_logits else softmax(own), shared])
+        return np.concatenate([own if self.pool_logits else softmax(own), shared], 1)
 
     def logits(self, terms: np.ndarray, document: Document) -> np.ndarray:
         """(K,) from the mean of its chunks' terms."""
-        pooled, shared = np.split(terms, 2)
+        pooled, shared = terms.reshape(2, -1)
         logits = self.model.scale * (pooled if self.pool_logits else logs_of(pooled)) + shared
         return logits + self.by_words(self.model, document)
 

@@ -14,6 +14,7 @@ import stance
 from stance.paper import sentences
 from stance.paper.bert import Bert
 from stance.prediction import labelled_file, labelling
+from stance.prediction.classifier import predictor_of
 from tests.helpers import CUES, edit_json, python, read_csv, read_jsonl, tiny_rows, write_jsonl
 
 OURS = ["predicted", "confidence", "p_against", "p_neutral", "p_pro", "reason", "seen"]
@@ -65,6 +66,15 @@ def test_it_keeps_the_inputs_columns_and_gives_evals_probabilities(command, chec
         assert (row["predicted"], row["reason"]) == (expected["label"], "")
         found = [row["confidence"], *(row[f"p_{label}"] for label in CUES)]
         assert found == pytest.approx([expected["confidence"], *expected["probabilities"].values()], abs=1e-6)
+
+
+def test_a_small_models_blocks_are_larger_up_to_eight_times(checkpoint, monkeypatch):
+    predictor = predictor_of(stance.load(checkpoint, device="cpu", precision="fp32"))
+    rows = [{"query": "q", "text": f"{number:0491}"} for number in range(200)]  # each counts as 512 characters
+    labeller = labelling.Labeller(predictor, rows, {})
+    assert [len(block) for block in labeller.blocks()] == [128, 72]
+    monkeypatch.setattr(labelling, "BASE_WEIGHTS", 1)
+    assert len(next(labeller.blocks())) == 16
 
 
 def test_the_function_gives_the_commands_rows_from_any_kind_of_data(command, checkpoint, data, run, tmp_path):
