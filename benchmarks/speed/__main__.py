@@ -31,8 +31,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--max-length", type=int, default=512)
     parser.add_argument("--tokens", type=int, default=2000, help="in a round of prediction")
     parser.add_argument("--rounds", type=int, default=5, help="of prediction, and steps of training")
-    parser.add_argument("--rows", type=int, default=20_000, help="for label, which takes the first model")
-    parser.add_argument("--avx2", action="store_true", help="imitate a processor with AVX2 alone; ONNX Runtime cannot")
+    parser.add_argument("--rows", type=int, default=20_000, help="for label")
     parser.add_argument("--keep", type=Path, help="a folder for checkpoints and ONNX files, which later runs reuse")
     return parser.parse_args(argv)
 
@@ -40,8 +39,6 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
 def main(argv: list[str] | None = None) -> None:
     options = parse(argv)
     tune_for_cpus()
-    if options.avx2:  # before torch is imported
-        os.environ.update(ONEDNN_MAX_CPU_ISA="AVX2", ATEN_CPU_CAPABILITY="avx2", MKL_ENABLE_INSTRUCTIONS="AVX2")
     import torch
     import transformers
 
@@ -51,7 +48,6 @@ def main(argv: list[str] | None = None) -> None:
 
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
-    kernels.PREFERS_ONEDNN &= not options.avx2
     print(
         f"{kernels.CPU.get('cpu_name')}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
     )

@@ -25,7 +25,11 @@ def childrens_seconds() -> float:
 
 
 def speeds(options: Namespace) -> Iterator[Row]:
-    model, corpus, threads = options.models[0], options.keep / "corpus.jsonl", torch.get_num_threads()
+    return (speed_of(model, options) for model in options.models)
+
+
+def speed_of(model: str, options: Namespace) -> Row:
+    corpus, threads = options.keep / "corpus.jsonl", torch.get_num_threads()
     predictor = quick_predictor(model, options.sentences, options).reconfigured({"precision": "int8"})
     sentences = islice(cycle(documents_of(options.sentences, "train")), options.rows)
     documents = [Document(str(n), own.query, f"{own.text} {n}") for n, own in enumerate(sentences)]  # none repeats
@@ -43,7 +47,7 @@ def speeds(options: Namespace) -> Iterator[Row]:
         torch.set_num_threads(threads)
     assert child.returncode == 0
     whole = childrens_seconds() - before
-    yield {
+    return {
         "Model": model,
         "Sentences": f"{options.rows:,}",
         "`label`": f"{whole:.1f} s",

@@ -31,13 +31,12 @@ def in_batches(peer: Peer, size: int, predictor: Predictor, passages: list[Passa
 
 
 def speeds(options: Namespace) -> Iterator[Row]:
-    best = "fp32" if options.avx2 else fastest_precision(torch.device("cpu"))
+    best = fastest_precision(torch.device("cpu"))
     for model in options.models:
         predictor = quick_predictor(model, options.sentences, options)
         readers = {own: ours(predictor, own) for own in dict.fromkeys(["fp32", best, "int8"])}
         peers = {f"transformers {best}": with_transformers(predictor.folder, best)}
-        if not options.avx2:
-            peers |= {f"ONNX {own}": with_onnx_runtime(predictor.folder, own) for own in ("fp32", "int8")}
+        peers |= {f"ONNX {own}": with_onnx_runtime(predictor.folder, own) for own in ("fp32", "int8")}
 
         articles, sentences = documents_of(options.articles, "val"), documents_of(options.sentences, "val")
         for name, documents, chunk_size, sizes in [
@@ -75,9 +74,8 @@ def accuracies(options: Namespace) -> Iterator[Row]:
             predictor, documents = quick_predictor(model, data, options), documents_of(data, "test")
             votes = np.array([[[vote.label for vote in d.votes].count(k) for k in predictor.labels] for d in documents])
             shares = votes / votes.sum(1, keepdims=True)
-            readers = {"int8": ours(predictor, "int8")}
-            if not options.avx2:
-                readers["ONNX int8"] = partial(in_batches, with_onnx_runtime(predictor.folder, "int8"), 1, predictor)
+            theirs = partial(in_batches, with_onnx_runtime(predictor.folder, "int8"), 1, predictor)
+            readers = {"int8": ours(predictor, "int8"), "ONNX int8": theirs}
             plain = probabilities(predictor, documents, ours(predictor, "fp32"))
             loss = -(shares * np.log(plain)).sum(1).mean()
             row = {"Model": model, "Test set": f"{len(documents)} {name.lower()}", "Cross-entropy": f"{loss:.3f}"}
