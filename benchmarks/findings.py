@@ -1,7 +1,6 @@
 """Do the intervals of `shares` and `regress` hold the truth? Seeded simulations, from `draw` to the estimate.
 
 A trial makes a corpus, draws a sheet, fills it in, fits a logistic regression as the model, and labels every row.
-`--million` times the commands.
 """
 
 import argparse
@@ -21,12 +20,10 @@ from sklearn.linear_model import LogisticRegression
 
 import stance
 from benchmarks import evidence
-from benchmarks.common import run_python
 from stance.annotators import Ballots
 from stance.annotators.people import group_leans
 from stance.console import silenced
 from stance.numerics import sums_by
-from stance.tables.writing import write_rows
 
 PARTS = ["cases", "questions", "evidence", "annotators"]
 Rows = list[dict[str, Any]]
@@ -297,35 +294,6 @@ def null_group_intervals(people: int, spread: float, lean: float, trials: int) -
     return float(np.mean(excludes))
 
 
-def time_a_million() -> None:
-    generator = np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as name:
-        corpus, labelled, sheet = (Path(name, f"{file}.csv") for file in ("corpus", "labelled", "sheet"))
-        with open(corpus, "w") as plain, open(labelled, "w") as ours:
-            plain.write("id,outlet,side,date,text\n")
-            ours.write("id,outlet,side,date,text,query,predicted,confidence,p_no,p_yes,reason,seen\n")
-            for n, p in enumerate(generator.random(1_000_000).tolist()):
-                row = (
-                    f'{n},paper {n % 500},{n % 3},{2015 + n % 7}-{1 + n % 12:02}-{1 + n % 28:02},"Post {n % 950_000}, '
-                    f'{"with words " * 15}"'
-                )
-                plain.write(f"{row}\n")
-                ours.write(f"{row},q,{'yes' if p > 0.5 else 'no'},{max(p, 1 - p)},{1 - p},{p},,\n")
-        regress = ["regress", labelled, "--checked", sheet, "--label", "yes", "--on"]
-        for words in [
-            ["draw", corpus, "--query", "q", "--size", 1000, "--out", sheet],
-            ["shares", labelled, "--checked", sheet, "--by", "date:year"],
-            [*regress, "date:year", "id", "--cluster", "outlet", "--logistic"],
-            [*regress, "side=0*date:trend", "--controls", "outlet", "--cluster", "outlet"],
-        ]:
-            finished = run_python("-m", "stance", *words)
-            name = "regress with controls" if "--controls" in words else words[0]
-            print(f"{name}: {finished.seconds:.0f} s, {finished.megabytes:,.0f} MB", flush=True)
-            with open(sheet, encoding="utf-8-sig", newline="") as file:
-                rows = [row | {"vote1": str(generator.choice(["yes", "no"]))} for row in csv.DictReader(file)]
-            write_rows(sheet, list(rows[0]), rows)
-
-
 def shown(figures: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {value:.3f}" for name, value in figures.items())
 
@@ -334,10 +302,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=PARTS, help=f"some of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--trials", type=int, default=200)
-    parser.add_argument("--million", action="store_true")
     options = parser.parse_args()
-    if options.million:
-        return time_a_million()
     with silenced(True), warnings.catch_warnings(action="ignore"):
         if "cases" in options.parts:
             for name, scenario in SCENARIOS.items():

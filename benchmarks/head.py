@@ -1,18 +1,13 @@
-"""The head of `quick`: whether intervals hold on the path from a sheet to `shares`, and how its fitting grows."""
+"""Whether intervals hold on the path from a sheet, through the head of `quick`, to `shares`."""
 
 import argparse
-import resource
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 
 import stance
-from stance.paper.documents import Document, Vote
-from stance.recipes.fitting import Lesson, fit_frozen
-from stance.recipes.settings import QUICK, Settings
 
 USELESS = str(Path(__file__).parent.parent / "tests/format-3/deberta/encoder")  # tiny, with random weights
 WORDS = ["".join(letters) for letters in np.random.default_rng(0).choice(list("abcdefghiklmnoprstu"), (50_000, 6))]
@@ -40,29 +35,12 @@ def coverage(trials: int, retweets: bool, telling: bool, folder: Path) -> tuple[
     return float(np.mean(held)), float(np.mean(worth))
 
 
-def fitting(count: int) -> float:
-    """Seconds of CPU for documents of 100 words, with the features of a base-sized encoder."""
-    generator = np.random.default_rng(0)
-    vectors = [generator.standard_normal(3 * 768, np.float32) for _ in range(count)]
-    documents = [
-        Document(str(n), "", " ".join(WORDS[word % len(WORDS)] for word in generator.zipf(1.2, 100)), (Vote(label),))
-        for n, label in enumerate("abc"[(own[:3] + generator.normal(size=3)).argmax()] for own in vectors)
-    ]
-    settings, began = Settings(**QUICK), time.process_time()
-    fit_frozen(Lesson(documents, [], list("abc"), settings), vectors, 768, settings)
-    return time.process_time() - began
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["coverage", "growth"])
     parser.add_argument("--trials", type=int, default=100)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", stance.InputWarning)
-    for count in (500, 100_000) if arguments.part == "growth" else ():
-        seconds, peak = fitting(count), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        print(f"{count:,} documents: {seconds:.1f} s; the process has taken {peak / 2**10:,.0f} MB", flush=True)
-    for retweets, telling in [(False, False), (True, True)] if arguments.part == "coverage" else ():
+    for retweets, telling in [(False, False), (True, True)]:
         with tempfile.TemporaryDirectory() as scratch:
             held, worth = coverage(arguments.trials, retweets, telling, Path(scratch))
         print(f"{retweets=}, {telling=}: {held:.1%} of intervals hold; a checked row is worth {worth:.2f}", flush=True)

@@ -1,4 +1,4 @@
-"""Print the tables of docs/performance.md: training steps, prediction, what int8 changes, and `label` as a whole.
+"""Print the tables of docs/performance.md: training steps, prediction, what int8 changes, and whole commands.
 
 With OMP_NUM_THREADS=1 on a CPU, the clock is the process's own time, which other work on the machine disturbs least.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from stance.cli import tune_for_cpus
 
-PARTS = ["steps", "prediction", "accuracy", "label"]
+PARTS = ["steps", "prediction", "accuracy", "label", "scale"]
 
 
 def print_table(rows: Iterable[dict[str, str]]) -> None:
@@ -32,6 +32,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--tokens", type=int, default=2000, help="in a round of prediction")
     parser.add_argument("--rounds", type=int, default=5, help="of prediction, and steps of training")
     parser.add_argument("--rows", type=int, default=20_000, help="for label")
+    parser.add_argument("--corpus", type=int, default=1_000_000, help="rows, for scale")
     parser.add_argument("--keep", type=Path, help="a folder for checkpoints and ONNX files, which later runs reuse")
     return parser.parse_args(argv)
 
@@ -42,7 +43,7 @@ def main(argv: list[str] | None = None) -> None:
     import torch
     import transformers
 
-    from benchmarks.speed import labelling, prediction, steps
+    from benchmarks.speed import labelling, prediction, scale, steps
     from stance.console import silenced
     from stance.paper import kernels
 
@@ -51,7 +52,7 @@ def main(argv: list[str] | None = None) -> None:
     print(
         f"{kernels.CPU.get('cpu_name')}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
     )
-    tables = [steps.speeds, prediction.speeds, prediction.accuracies, labelling.speeds]
+    tables = [steps.speeds, prediction.speeds, prediction.accuracies, labelling.speeds, scale.costs]
     with tempfile.TemporaryDirectory() as scratch, silenced(True):
         options.keep = options.keep or Path(scratch)
         for part, rows in zip(PARTS, tables, strict=True):
