@@ -13,6 +13,7 @@ from stance.annotators.ballots import Ballots
 from stance.console import shortened, warn
 from stance.numerics import defined, ratio, softmax, t_quantile
 from stance.paper.documents import Document
+from stance.paper.scoring import surprisal
 
 PRIOR_VOTES = 0.5  # in each row of an annotator's confusion matrix, spread as the whole crowd's are
 MAX_ROUNDS, TOLERANCE = 100, 1e-4
@@ -51,7 +52,7 @@ def dawid_skene(ballots: Ballots) -> Consensus | None:
         # Given that: P(true label | votes) is proportional to prior * the product of each vote's chance.
         chances = np.log(confusion).transpose(1, 0, 2).reshape(labels, -1)
         evidence = np.stack([np.bincount(ballots.document, row[cell], documents) for row in chances], 1)
-        before, truth = truth, softmax(evidence + np.log(prior.clip(min=1e-12)))
+        before, truth = truth, softmax(evidence - surprisal(prior))
         if np.abs(truth - before).sum(1).mean() < TOLERANCE:
             break
     return Consensus(truth, confusion[:-1], prior)

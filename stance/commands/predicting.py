@@ -30,7 +30,7 @@ from stance.reports.predictions import explanation_blocks, scores_blocks
 from stance.reports.studies import study_page
 from stance.runs.record import LOG
 from stance.runs.torchrun import IS_STARTED_BY_TORCHRUN, joined
-from stance.settings import MAX_CHARACTERS, Dataset, Options, options_for, overridden
+from stance.settings import MAX_CHARACTERS, AnyPath, Dataset, Options, options_for, overridden
 from stance.studies.grid import GridRun
 from stance.studies.results import ScoredRun, build_results
 from stance.tables.corpus import describe_columns
@@ -46,15 +46,16 @@ def predictor_for(given: Options) -> Predictor:
     return open_predictor(overridden(Load(checkpoint, precision="auto"), given))
 
 
+def inputs_of(flags: Evaluate | Label, predictor: Predictor) -> list[AnyPath | None]:
+    """The command's files and the run's, which no output may replace."""
+    of_run = [predictor.record["data"]["source"], predictor.settings.join, predictor.settings.teacher]
+    return [Dataset(data=flags.data).source, flags.join, *of_run, predictor.folder / LOG]
+
+
 def evaluate(given: Options) -> Result:
     flags, predictor = Evaluate(**given), predictor_for(given)
     record, settings = predictor.record, predictor.settings
-    inputs = [
-        Dataset(data=flags.data).source,
-        record["data"]["source"],
-        flags.join or settings.join,
-        predictor.folder / LOG,
-    ]
+    inputs = inputs_of(flags, predictor)
     predictions_file = output_file("--predictions", flags.predictions, (".jsonl", ".csv"), inputs, holds_predictions)
     report = output_file("--report", flags.report, (".html", ".htm"), inputs)
 
@@ -94,8 +95,7 @@ def evaluate(given: Options) -> Result:
 
 def label(given: Options) -> Result:
     flags, predictor = Label(**given), predictor_for({"chunk": True, **given})
-    inputs = [Dataset(data=flags.data).source, flags.join, predictor.record["data"]["source"], predictor.folder / LOG]
-    out = output_file("--out", flags.out, (".csv", ".jsonl"), [*inputs, predictor.settings.teacher], holds_labels)
+    out = output_file("--out", flags.out, (".csv", ".jsonl"), inputs_of(flags, predictor), holds_labels)
     labeller = Labeller(predictor, flags.data, given)
     note(describe_columns(labeller.pairs.columns))
     if out:

@@ -90,7 +90,7 @@ class Outcomes:
         p, q = self.probabilities, self.shares
         return {
             "confidence": self.confidence,
-            "cross_entropy": -(q * np.log(p.clip(min=1e-12))).sum(1),  # -sum q ln p
+            "cross_entropy": (q * surprisal(p)).sum(1),  # -sum q ln p
             "jsd": (entropy((p + q) / 2) - (entropy(p) + entropy(q)) / 2).clip(min=0),  # Jensen-Shannon, in bits
             "tvd": np.abs(p - q).sum(1) / 2,
         }
@@ -107,6 +107,11 @@ def outcomes_of(documents: list[Document], predictions: Iterable[Prediction], la
         probabilities[row] = [prediction.probabilities[label] for label in labels]
         predicted[row], confidence[row] = labels.index(prediction.label), prediction.confidence
     return Outcomes(vote_counts(documents, labels), probabilities, predicted, confidence)
+
+
+def surprisal(p: np.ndarray) -> np.ndarray:
+    """-ln p, kept finite where p is 0."""
+    return -np.log(p.clip(min=1e-12))
 
 
 def entropy(p: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from stance.annotators import rating_scorer, scale_of
 from stance.console import listed
 from stance.numerics import defined
 from stance.paper.documents import Document, digest
-from stance.paper.scoring import TIE, Figures, Outcomes, class_scores, figures_of, mean, no_good, scores
+from stance.paper.scoring import TIE, Figures, Outcomes, class_scores, figures_of, mean, no_good, scores, surprisal
 from stance.recipes.head import Departure, as_annotator
 from stance.tables.votes import as_key
 
@@ -122,14 +122,14 @@ def vote_scores(
     departures: Sequence[Mapping[str, Departure]] = (),
 ) -> np.ndarray:
     """(2, N): how many of a document's votes are foreseen, and their cross-entropy. Each has its own annotators."""
-    logs = np.log(outcomes.probabilities.clip(min=1e-12))
-    right, loss = outcomes.votes[np.arange(len(logs)), outcomes.predicted], -(outcomes.votes * logs).sum(1)
+    shared = surprisal(outcomes.probabilities)
+    right, loss = outcomes.votes[np.arange(len(shared)), outcomes.predicted], (outcomes.votes * shared).sum(1)
     for row, (document, known) in enumerate(zip(documents, departures, strict=True)):
         for vote in document.votes if known else ():
             if departure := known.get(as_key(vote.voter)):  # their prediction takes the place of the shared one
                 label, personal = labels.index(vote.label), as_annotator(outcomes.probabilities[row], departure)
                 right[row] += int(personal.argmax() == label) - int(outcomes.predicted[row] == label)
-                loss[row] += logs[row, label] - np.log(personal[label].clip(min=1e-12))
+                loss[row] += surprisal(personal[label]) - shared[row, label]
     return np.stack([right, loss])
 
 

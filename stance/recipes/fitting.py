@@ -14,6 +14,7 @@ from stance.numerics import logs_of, softmax
 from stance.paper.documents import Document, vote_counts
 from stance.paper.passages import Passages, weighted_mean
 from stance.paper.perspectives import targets
+from stance.paper.scoring import surprisal
 from stance.recipes.head import Head, Linear, mark_of, tempered
 from stance.recipes.process import BLOCK, Rows, fit_process, fit_softmax
 from stance.recipes.settings import Settings
@@ -145,7 +146,7 @@ def label_weights(votes: np.ndarray, settings: Settings) -> np.ndarray:
 
 def cross_entropy(p: np.ndarray, counts: np.ndarray) -> float:
     """Per vote."""
-    return float(-(counts * np.log(p.clip(min=1e-12))).sum() / counts.sum())
+    return float((counts * surprisal(p)).sum() / counts.sum())
 
 
 def fit_temperature(probabilities: np.ndarray, votes: np.ndarray) -> float:

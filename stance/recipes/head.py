@@ -18,7 +18,7 @@ from stance.files import read_json
 from stance.numerics import logs_of, softmax
 from stance.paper.documents import Document, digest
 from stance.paper.passages import Passage, weighted_mean
-from stance.paper.scoring import Prediction, pool_chunks
+from stance.paper.scoring import Prediction, pool_chunks, surprisal
 from stance.recipes.words import Vocabulary
 from stance.tables import exact_mark, is_intact, text_mark
 from stance.typed import conformed
@@ -143,7 +143,7 @@ def logit_mean(probabilities: np.ndarray, chunks: list[Passage]) -> np.ndarray:
 
 
 def centred_logits(probabilities: np.ndarray) -> np.ndarray:
-    logits = np.log(probabilities.clip(min=1e-12))
+    logits = -surprisal(probabilities)
     return logits - logits.mean(-1, keepdims=True)
 
 

@@ -23,7 +23,7 @@ from stance.paper.documents import Splits, vote_counts
 from stance.paper.hardware import choose_hardware
 from stance.paper.loop import validation_steps
 from stance.paper.pretrained import build_encoder, is_local, model_folder
-from stance.paper.scoring import Prediction, outcomes_of
+from stance.paper.scoring import Prediction, outcomes_of, surprisal
 from stance.paper.sentences import Splitter
 from stance.prediction.evaluation import entries_of, write_predictions
 from stance.prediction.predictor import Predictions, open_predictor
@@ -342,7 +342,7 @@ def write_review(path: Path, corpus: Corpus, trials: Sequence[Trial]) -> None:
         trials[0].outcomes,
     )
     # sum_k n_k ln(q_k / p_k): more votes against the model count for more; a split that it foresaw, for nothing.
-    surprises = (outcomes.votes * np.log(outcomes.shares.clip(min=1e-12) / p.clip(min=1e-12))).sum(1)
+    surprises = (outcomes.votes * (surprisal(p) - surprisal(outcomes.shares))).sum(1)
     worst = np.argsort(-surprises, kind="stable")[: max(200, len(surprises) // 10)]
     rows = [
         {
