@@ -128,16 +128,22 @@ def like_lengths(batch: Packed) -> list[Group]:
     compiles = compiles_each_shape(batch.device, in_attention=True)
     short = SHORT // 4 if on_cpu and not compiles else SHORT  # a plain CPU pays for each padded score
 
+    def padded(sequence: int) -> int:
+        length = lengths[sequence]
+        is_rounded = compiles and (length <= 2 * SHORT or not on_cpu)  # a long one outweighs its compiling
+        return length + is_rounded * (-length % (8 if length <= SHORT else 32))
+
     def joins(sequence: int, members: list[int]) -> bool:
         longest = lengths[members[0]]
         is_alike = longest <= short or lengths[sequence] > longest * (0.75 if on_cpu else 0.5)
+        if on_cpu and not torch.is_grad_enabled():  # a prediction's rounding then owes nothing to its neighbours
+            is_alike = padded(sequence) == padded(members[0])
         return is_alike and (not on_cpu or longest <= SHORT or (len(members) + 1) * longest**2 <= CPU_SCORES)
 
     def group_of(members: list[int]) -> Group:
-        members, length = sorted(members), lengths[members[0]]
-        if compiles and (length <= 2 * SHORT or not on_cpu):  # a long one outweighs its compiling
-            length += -length % (8 if length <= SHORT else 32)
-            members += members[:1] * (-len(members) % 4 if len(members) > 2 else 0)
+        members, length = sorted(members), padded(members[0])
+        if compiles and len(members) > 2 and (length <= 2 * SHORT or not on_cpu):
+            members += members[:1] * (-len(members) % 4)
         return members, length
 
     found: list[list[int]] = []

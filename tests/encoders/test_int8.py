@@ -60,7 +60,7 @@ print(float((Int8Linear(linear, torch.cat([x + 1, -x - 1]).sign())(x) / linear(x
 def test_probabilities_are_near_fp32s_and_hardly_depend_on_the_batch(tmp_path, kind, attention, monkeypatch):
     monkeypatch.setattr("stance.paper.hardware.fastest_precision", lambda device: attention)
     folder, hardware = tiny_model(tmp_path, kind, positions=300), replace(FP32, precision="int8")
-    model, documents = load_encoder(folder, 3, 0), [[own] for own in random_passages([5, 30, 40, 260])]
+    model, documents = load_encoder(folder, 3, 0), [[own] for own in random_passages([5, 12, 30, 33, 40, 260])]
     reader = int8.quantised(prepared(model, hardware), Tokenizer(folder))
     assert isinstance(reader.layers[0].down, int8.Int8Linear) and isinstance(model.layers[0].down, torch.nn.Linear)
     found = set()
@@ -70,7 +70,7 @@ def test_probabilities_are_near_fp32s_and_hardly_depend_on_the_batch(tmp_path, k
     assert found == {torch.bfloat16 if attention == "bf16" else torch.float32}
     assert together == pytest.approx(np.concatenate(chunk_probabilities(model, documents, FP32)), abs=0.01)
     alone = [chunk_probabilities(reader, [document], hardware)[0] for document in documents]
-    assert np.concatenate(alone) == pytest.approx(together, abs=0.002)
+    assert np.concatenate(alone) == pytest.approx(together, abs=1e-4)
 
 
 def test_predict_eval_and_explain_take_it(run, checkpoint, tmp_path):

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from stance.paper import kernels
-from stance.paper.attention import Packed, attend, attention
+from stance.paper.attention import Packed, attend, attention, like_lengths
 from tests.helpers import CPU, random_passages
 
 
@@ -73,6 +73,17 @@ def test_attention_in_groups_equals_attention_sequence_by_sequence(lengths, firs
     grouped = attention(q, k, v, batch, 0.0)[:size]
     assert_close(grouped, plain)
     assert_close(*(torch.autograd.grad(out.square().sum(), inputs) for out in (grouped, plain)), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("in_bf16", [False, True])
+def test_a_prediction_is_padded_as_it_would_be_alone(in_bf16):
+    """Other padding rounds otherwise, which int8 magnifies."""
+    passages = random_passages([9, 10, 10, 16, 17, 40, 90, 100, 128, 130, 192, 193, 200, 200])
+    with torch.no_grad(), torch.autocast("cpu", enabled=in_bf16):
+        groups = like_lengths(Packed(passages, CPU))
+        alone = [like_lengths(Packed([passage], CPU))[0][1] for passage in passages]
+    assert {number: length for members, length in groups for number in members} == dict(enumerate(alone))
+    assert len(groups) == len(set(alone))
 
 
 @pytest.mark.parametrize("queries", [41, 3])
