@@ -71,7 +71,7 @@ def test_in_bf16_plain_products_or_torchs_kernel_give_fp32s_gradient(kind, each_
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_sentences_take_few_operations_of_few_shapes(kind, tmp_path):
+def test_a_step_on_sentences_takes_few_operations_of_few_shapes(kind, tmp_path):
     model, generator, shapes, counts = (
         load_encoder(tiny_model(tmp_path, kind), 3, 0).eval(),
         np.random.default_rng(0),
@@ -79,7 +79,7 @@ def test_sentences_take_few_operations_of_few_shapes(kind, tmp_path):
         set(),
     )
     for number in range(30):
-        with Hardware(CPU, "bf16").autocast(), torch.no_grad(), Operations() as seen:
+        with Hardware(CPU, "bf16").autocast(), Operations() as seen:
             model(Packed(random_passages([64, *generator.integers(20, 60, 29 + number % 3)]), CPU))
         shapes += [(name, *(x.shape for x in tensors)) for name, tensors, _ in seen.calls if "mm" in name]
         counts.add(len(seen.calls))
