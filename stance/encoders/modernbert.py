@@ -4,6 +4,7 @@ Shapes: T tokens in B sequences; width C; H heads of width D; a window reaches W
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -76,6 +77,17 @@ def window_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, rate: float)
     return attend(queries, keys, values, mask, rate).transpose(1, 2).flatten(0, 1)[: len(q)]
 
 
+def attend_nearby(q: Tensor, k: Tensor, v: Tensor, is_real: Tensor | None, reach: int, rate: float) -> Tensor:
+    """The same for (B, H, L, D). Blocks begin with each sequence, so its rounding owes nothing to its neighbours."""
+    place, blocks = torch.arange(q.shape[2]), []
+    for start in range(0, len(place), 2 * reach):
+        own, near = slice(start, start + 2 * reach), slice(max(start - reach, 0), start + 3 * reach)
+        allowed = (place[own, None] - place[near]).abs() <= reach
+        allowed = allowed if is_real is None else allowed & is_real[..., near]
+        blocks.append(attend(q[:, :, own], k[:, :, near], v[:, :, near], allowed, rate))
+    return torch.cat(blocks, 2)
+
+
 def norm(config: Config) -> nn.LayerNorm:
     return nn.LayerNorm(config["hidden_size"], config["norm_eps"], bias=False)
 
@@ -86,6 +98,7 @@ class ModernBertLayer(nn.Module):
     def __init__(self, config: Config, number: int) -> None:
         super().__init__()
         width, self.heads = config["hidden_size"], config["num_attention_heads"]
+        self.reach = config["local_attention"] // 2
         self.attention_norm = norm(config) if number else nn.Identity()
         self.qkv = Linear(width, 3 * width, bias=False)
         self.attention_out = Linear(width, width, bias=False)
@@ -106,10 +119,12 @@ class ModernBertLayer(nn.Module):
     def forward(self, x: Tensor, batch: Packed, turn: tuple[Tensor, Tensor], window: Tensor | None) -> Tensor:
         q, k, v = self.qkv(self.attention_norm(x)).unflatten(1, (3, self.heads, -1)).unbind(1)
         q, k, rate = rotate(q, *turn), rotate(k, *turn), self.dropout.rate
-        if window is None or not self.is_local:
+        if self.is_local and q.is_cpu and not torch.is_grad_enabled():
+            attended = batch.groups.attend(partial(attend_nearby, reach=self.reach, rate=rate), q, k, v)
+        elif window is None or not self.is_local:
             attended = attention(q, k, v, batch, rate)
         elif suits_flash(q, rate):  # under a mask, a GPU would plan each new shape for a long time
-            attended = flash_attention(q, k, v, batch.bounds, max(batch.lengths), rate, reach=window.shape[-2])
+            attended = flash_attention(q, k, v, batch.bounds, max(batch.lengths), rate, reach=self.reach)
         else:
             attended = window_attention(q, k, v, window, rate)
         x = x + self.dropout(self.attention_out(attended.flatten(1)))

@@ -73,6 +73,19 @@ def test_probabilities_are_near_fp32s_and_hardly_depend_on_the_batch(tmp_path, k
     assert np.concatenate(alone) == pytest.approx(together, abs=1e-4)
 
 
+def test_modernberts_windows_give_the_same_bits_wherever_a_row_lies(tmp_path):
+    """A real model's next rounding to eight bits would make much of the last one."""
+    folder, hardware = tiny_model(tmp_path, "modernbert", positions=300), replace(FP32, precision="int8")
+    reader = int8.quantised(prepared(load_encoder(folder, 3, 0), hardware), Tokenizer(folder))
+    documents, attended = [[own] for own in random_passages([5, 12, 30, 33, 140])], []
+    local = next(layer for layer in reader.layers if layer.is_local)
+    local.attention_out.register_forward_pre_hook(lambda own, x: attended.append(x[0]))
+    for batch in [documents, *([document] for document in documents)]:
+        chunk_probabilities(reader, batch, hardware)
+    alone = torch.cat([rows[: len(own.ids)] for rows, [own] in zip(attended[1:], documents, strict=True)])
+    assert torch.equal(alone, attended[0][: len(alone)])
+
+
 def test_predict_eval_and_explain_take_it(run, checkpoint, tmp_path):
     row = tiny_rows()[3]
     plain, narrow = (

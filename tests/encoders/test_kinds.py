@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -129,6 +130,9 @@ def test_a_window_equals_whole_attention_under_its_mask_and_grows_with_the_lengt
     assert_close(
         torch.autograd.grad(windowed.square().sum(), inputs), torch.autograd.grad(plain.square().sum(), inputs)
     )
+    with torch.no_grad():
+        nearby = batch.groups.attend(partial(modernbert.attend_nearby, reach=8, rate=0.0), q, k, v)
+    assert_close(nearby[:74], plain[:74])
     scores = [modernbert.window_mask(Packed(random_passages([length]), CPU), 64).numel() for length in (1024, 4096)]
     assert scores[1] == 4 * scores[0]
 
