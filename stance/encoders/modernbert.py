@@ -3,8 +3,8 @@
 Shapes: T tokens in B sequences; width C; H heads of width D; a window reaches W tokens to either side.
 """
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -116,17 +116,17 @@ class ModernBertLayer(nn.Module):
         local_base = config["local_rope_theta"] if self.is_local else None
         self.base = rope.get("rope_theta") or local_base or config["global_rope_theta"]  # of the rotary angles
 
-    def forward(self, x: Tensor, batch: Packed, turn: tuple[Tensor, Tensor], window: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, batch: Packed, turn: tuple[Tensor, Tensor], window: Callable[[int], Tensor]) -> Tensor:
         q, k, v = self.qkv(self.attention_norm(x)).unflatten(1, (3, self.heads, -1)).unbind(1)
         q, k, rate = rotate(q, *turn), rotate(k, *turn), self.dropout.rate
         if self.is_local and q.is_cpu and not torch.is_grad_enabled():
             attended = batch.groups.attend(partial(attend_nearby, reach=self.reach, rate=rate), q, k, v)
-        elif window is None or not self.is_local:
+        elif not self.is_local or max(batch.lengths) <= self.reach + 1:  # each token sees all
             attended = attention(q, k, v, batch, rate)
         elif suits_flash(q, rate):  # under a mask, a GPU would plan each new shape for a long time
             attended = flash_attention(q, k, v, batch.bounds, max(batch.lengths), rate, reach=self.reach)
         else:
-            attended = window_attention(q, k, v, window, rate)
+            attended = window_attention(q, k, v, window(self.reach), rate)
         x = x + self.dropout(self.attention_out(attended.flatten(1)))
 
         hidden, gate = self.up(self.norm(x)).chunk(2, -1)
@@ -150,8 +150,7 @@ class ModernBert(Encoder):
         return self.dropout(self.embedding_norm(self.word(batch.ids)))
 
     def through(self, layers: Iterable[Any], x: Tensor, batch: Packed) -> Tensor:
-        reach, turns = self.config["local_attention"] // 2, {}
-        window = window_mask(batch, reach) if max(batch.lengths) > reach + 1 else None  # else each token sees all
+        window, turns = cache(partial(window_mask, batch)), {}  # the mask is made once, if a layer needs it
         for layer in layers:
             if layer.base not in turns:
                 turns[layer.base] = rotation(batch.positions, x.shape[1] // layer.heads, layer.base)
