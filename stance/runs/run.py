@@ -234,6 +234,7 @@ class Run:
             deferred_signals() as signals,
             progress_bar("training", steps, "step", state.step) as bar,
         ):
+            ranks.gather(None)  # no step begins until every process defers signals: one that died would lose it for all
             for _ in fine_tune(state, plan, self.hardware, pool):
                 if state.just_validated:
                     state.log[-1] |= tags

@@ -71,6 +71,11 @@ SLOW_STEP = """
 import os, signal, sys, time
 from stance.cli import main
 from stance.paper import loop
+from stance.runs import run
+
+def late(defer=run.deferred_signals):
+    time.sleep(int(os.environ["RANK"]))  # the first rank is ready for a signal a second before the other
+    return defer()
 
 def slow(*arguments, update=loop.add_gradient):
     if os.environ["RANK"] == "0":
@@ -78,7 +83,7 @@ def slow(*arguments, update=loop.add_gradient):
     time.sleep(3)
     return update(*arguments)
 
-loop.add_gradient = slow
+loop.add_gradient, run.deferred_signals = slow, late
 sys.exit(main(sys.argv[1:]))
 """
 
@@ -87,8 +92,8 @@ sys.exit(main(sys.argv[1:]))
 def test_the_documented_flag_lets_a_long_step_end_before_torchrun_kills_it(flags, tmp_path, seconds, is_saved):
     assert "--shutdown-timeout" in (ROOT / "docs/usage.md").read_text(encoding="utf-8")
     script = ["--no-python", sys.executable, "-c", SLOW_STEP]
-    torchrun("--shutdown-timeout", seconds, *script, "train", *flags, "--out", tmp_path)
-    assert (tmp_path / "run.json").exists() and (tmp_path / "state.safetensors").exists() == is_saved
+    result = torchrun("--shutdown-timeout", seconds, *script, "train", *flags, "--out", tmp_path)
+    assert (tmp_path / "run.json").exists() and (tmp_path / "state.safetensors").exists() == is_saved, result.stderr
 
 
 @pytest.mark.parametrize("kind, pooling", [("deberta-v2", "--no-pool-logits"), ("modernbert", "--pool-logits")])
